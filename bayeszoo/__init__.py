@@ -1,0 +1,1 @@
+"""Bayesian models that check their own answers."""

@@ -1,0 +1,1 @@
+"""Run both twins, judge their differences and report the verdict."""

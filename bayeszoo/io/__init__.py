@@ -1,0 +1,1 @@
+"""Files: data, networks and saved models."""

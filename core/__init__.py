@@ -1,0 +1,1 @@
+"""What both twins stand on: priors, sufficient statistics and shared kernels."""

@@ -1,0 +1,39 @@
+"""Run GIL-free kernels from threads. The work is cut beforehand, so the core count never changes a result."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+from joblib import cpu_count
+
+_local = threading.local()
+
+
+@cache
+def cores() -> int:
+    """The cores that this process may use, after affinity, container quotas and LOKY_MAX_CPU_COUNT."""
+    return int(cpu_count())
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits the pool without its threads."""
+    return ThreadPoolExecutor(cores(), "bayeszoo", initializer=lambda: setattr(_local, "inside", True))
+
+
+def thread_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Apply a function to each item on all cores, and return the results in order.
+
+    A nested call runs in its caller's thread. An error or Ctrl-C cancels the items not yet started.
+    """
+    items = list(items)
+    if len(items) < 2 or cores() == 1 or getattr(_local, "inside", False):
+        return [function(item) for item in items]
+    return list(_pool(os.getpid()).map(function, items))
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    """Cut range(length) into consecutive slices of at most `size`. An empty range gives one empty slice."""
+    return [slice(start, min(start + size, length)) for start in range(0, max(length, 1), size)]
