@@ -1,0 +1,17 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Compilation makes first calls slow, so there is no deadline.
+settings.register_profile("bayeszoo", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("bayeszoo")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public data sets with published answers, which lies beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the reference data in ../shared/data is absent")
+    return folder
