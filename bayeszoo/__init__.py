@@ -1,1 +1,38 @@
-"""Bayesian models that check their own answers."""
+"""Bayesian models that check their own answers.
+
+Names are imported on first use, so that `import bayeszoo` is instant and exact fits never load PyMC.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from bayeszoo.registry import CONCEPTS
+
+_HOMES = {
+    **{concept.estimator: f"estimators.{concept.module}" for concept in CONCEPTS.values()},
+    "ConvergenceWarning": "core.errors",
+    "DataWarning": "core.errors",
+    "InputError": "core.errors",
+    "Report": "checking.report",
+    "assert_agrees": "checking.twins",
+    "check": "checking.twins",
+    "compare": "checking.ranking",
+    "load": "estimators.base",
+    "read_network": "estimators.network",
+    "read_table": "io.table",
+    "select_components": "checking.selection",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("bayeszoo")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bayeszoo' has no attribute {name!r}")
+    return getattr(import_module(f"bayeszoo.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -24,3 +24,10 @@ def record[T](tag: str) -> Callable[[type[T]], type[T]]:
         return made
 
     return register
+
+
+def read_only(array: Array) -> Array:
+    """A contiguous view that cannot be written to. Numba compiles anew for each layout and each writability."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

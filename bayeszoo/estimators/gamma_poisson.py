@@ -1,0 +1,143 @@
+"""A rate of events: rate ~ Gamma(shape, rate), count ~ Poisson(rate * exposure)."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.special import xlogy
+
+from bayeszoo.analytic import gamma_poisson
+from bayeszoo.core import options
+from bayeszoo.core.counts import Events, Gamma, count_events, default_rate, log_factorial
+from bayeszoo.core.records import Array, Draws
+from bayeszoo.core.reference import Reference
+from bayeszoo.core.trace import Sampling, Trace
+from bayeszoo.estimators import inputs
+from bayeszoo.estimators.base import Description, Example, Seed
+from bayeszoo.estimators.grouped import GroupedEstimator, group_count, in_words
+from bayeszoo.estimators.inputs import Batch, refuse
+from bayeszoo.estimators.labels import Coords
+from bayeszoo.estimators.rows import Encoded
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class GammaPoisson(GroupedEstimator):
+    """The `rate` of events for each unit of exposure; one for each group if there are any.
+
+    The prior is Gamma(shape, rate), with mean shape / rate. By default its rate follows the data's unit of
+    exposure and is too small to matter; see `core.counts.default_rate`.
+    """
+
+    _size = "exposure"
+
+    def __init__(
+        self,
+        shape: float = 1.0,
+        rate: float | None = None,
+        *,
+        missing: str = "error",
+        method: str = "auto",
+        draws: int | None = None,
+        tune: int | None = None,
+        chains: int = 4,
+        random_state: Seed = None,
+    ) -> None:
+        self.shape, self.rate, self.missing = shape, rate, missing
+        self.method, self.draws, self.tune, self.chains, self.random_state = (
+            method,
+            draws,
+            tune,
+            chains,
+            random_state,
+        )
+
+    def fit(self, y: Any, exposure: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
+        """y (n,) holds counts, and `exposure` the time, area or number of units behind each (default 1)."""
+        return self._fit(y=y, exposure=exposure, groups=groups, sample_weight=sample_weight)
+
+    @staticmethod
+    def _example() -> Example:
+        deaths = pd.Series(np.repeat([0, 1, 2, 3, 4], [109, 65, 22, 3, 1]), name="deaths")
+        return Example(
+            "How many soldiers a year did horse kicks kill in a Prussian army corps, from 1875 to 1894?",
+            "von Bortkiewicz (1898), Das Gesetz der kleinen Zahlen",
+            {"y": deaths},
+        )
+
+    def _read_outcome(self, batch: Batch, size: Array | None, known: Coords) -> tuple[Array, Coords]:
+        column = batch.column("y")
+        count = inputs.counts(column, "y")
+        if size is not None:
+            refuse(column, (count > 0) & (size == 0), "y", "that row's exposure is 0, which allows no events")
+        return count, {}
+
+    def _statistics(self, rows: Encoded) -> Events:
+        return count_events(rows.y, rows.sizes, rows.group, group_count(rows.coords), rows.weight)
+
+    def _make_prior(self) -> Gamma:
+        groups = (group_count(self.coords_),)
+        shape = options.positive("shape", self.shape, groups)
+        if self.rate is None:
+            return Gamma(shape, default_rate(self.tally_.statistics, shape))
+        return Gamma(shape, options.positive("rate", self.rate, groups))
+
+    def _variables(self) -> dict[str, tuple[str, ...]]:
+        return {"rate": self._dims()}
+
+    def _solve(self) -> Gamma:
+        return gamma_poisson.update(self.prior_, self.tally_.statistics)
+
+    def _reference(self) -> Reference:
+        return gamma_poisson.reference(self.solution_)
+
+    def _run_sampler(self, sampling: Sampling) -> Trace:
+        from bayeszoo.models import gamma_poisson, nuts
+
+        return nuts.sample(gamma_poisson.target(self.prior_, self.tally_.statistics), sampling)
+
+    def _pymc_model(self, rows: Encoded) -> "pm.Model":
+        from bayeszoo.models import gamma_poisson
+
+        return gamma_poisson.model(self.prior_, rows.y, rows.sizes, self._pymc_rows(rows))
+
+    @property
+    def posterior_(self) -> Any:
+        """A frozen `scipy.stats.gamma`, whose arguments have one value for each group if there are groups."""
+        posterior, shape = self._exact("posterior_"), self._layout.shape("rate")
+        return stats.gamma(posterior.shape.reshape(shape)[()], scale=1 / posterior.rate.reshape(shape))
+
+    def _log_evidence(self) -> float:
+        return gamma_poisson.log_evidence(self.prior_, self.tally_.statistics)
+
+    def _point_estimates(self) -> tuple[Draws, Draws]:
+        return {"rate": gamma_poisson.maximum_likelihood(self.tally_.statistics)}, {
+            "rate": gamma_poisson.mode(self._solve())
+        }
+
+    def _expected(self, draws: Draws, rows: Encoded) -> Array:
+        return self._by_group(draws["rate"])[:, rows.group] * rows.sizes
+
+    def _log_likelihood(self, draws: Draws, rows: Encoded) -> Array:
+        expected = self._expected(draws, rows)
+        return xlogy(rows.y, expected) - expected - log_factorial(rows.y)
+
+    def _simulate(self, draws: Draws, rows: Encoded, rng: np.random.Generator) -> Array:
+        return rng.poisson(self._expected(draws, rows))
+
+    def _predictive(self, rows: Encoded) -> Any:
+        rate = self.solution_.rate[rows.group]
+        return stats.nbinom(self.solution_.shape[rows.group], rate / (rate + rows.sizes))
+
+    def _log_predictive(self, rows: Encoded) -> Array:
+        return gamma_poisson.log_predictive(self.solution_, rows.y, rows.sizes, rows.group)
+
+    def _prior_share(self) -> Draws:
+        posterior = self._solve()
+        return {"rate": np.maximum(self.prior_.shape / posterior.shape, self.prior_.rate / posterior.rate)}
+
+    def _describe(self) -> Description:
+        prior = f"rate ~ Gamma(shape = {in_words(self.prior_.shape)}, rate = {in_words(self.prior_.rate)})"
+        return self._description(("count ~ Poisson(rate * exposure)",), (prior,))

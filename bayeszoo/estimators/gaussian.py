@@ -1,0 +1,284 @@
+"""Means and covariances: x ~ Normal(mu, cov), under a normal-inverse-Wishart prior."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy import stats
+from scipy.linalg import block_diag
+
+from bayeszoo.analytic import gaussian
+from bayeszoo.core import gaussian as shared
+from bayeszoo.core import options
+from bayeszoo.core.errors import InputError
+from bayeszoo.core.gaussian import GaussianPrior, Moments, has_correlations, to_blocks
+from bayeszoo.core.gaussian.rows import log_likelihood, members, simulate
+from bayeszoo.core.matrices import diagonal
+from bayeszoo.core.records import Array, Draws
+from bayeszoo.core.reference import Reference
+from bayeszoo.core.trace import Sampling, Trace
+from bayeszoo.estimators import inputs
+from bayeszoo.estimators.base import Description, Example, Seed
+from bayeszoo.estimators.grouped import GroupedEstimator, group_count, in_words
+from bayeszoo.estimators.inputs import Batch, as_label, listing
+from bayeszoo.estimators.labels import Coords
+from bayeszoo.estimators.layout import MIRROR
+from bayeszoo.estimators.rows import Encoded
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+def covariance_dims(covariance_type: str, outer: tuple[str, ...]) -> tuple[str, ...]:
+    """The dimensions of `cov`, after those of the groups, classes or components."""
+    matrix = ("column", "column" + MIRROR)
+    return {"full": outer + matrix, "tied": matrix, "diag": (*outer, "column"), "spherical": outer}[
+        covariance_type
+    ]
+
+
+def chosen_prior(prior: Any, default: GaussianPrior) -> GaussianPrior:
+    """Apply the `prior` option: None, "flat", a dict of hyperparameters, or another fit's `prior_`."""
+    if prior is None:
+        return default
+    if isinstance(prior, GaussianPrior):
+        prior = {
+            name: getattr(prior, name)
+            for name in ("mean", "kappa", "nu", "scale")[: 2 if default.known else 4]
+        }
+    if isinstance(prior, Mapping):
+        return shared.override(default, dict(prior))
+    if not isinstance(prior, str) or prior != "flat":
+        raise InputError(
+            f"prior must be None, 'flat' or a dict with mean, kappa, nu or scale, but it is {prior!r}."
+        )
+    flat = shared.flat_prior(default.covariance_type, *default.mean.shape)
+    return replace(flat, scale=default.scale, known=True) if default.known else flat
+
+
+def prior_in_words(prior: GaussianPrior) -> tuple[str, ...]:
+    if not prior.is_proper:
+        return ("flat in mu" if prior.known else "flat in mu and cov",)
+    mean = in_words(prior.mean[0] if len(prior.mean) and np.all(prior.mean == prior.mean[0]) else prior.mean)
+    means, scale = f"mu ~ Normal(mean = {mean}, cov / {in_words(prior.kappa)})", diagonal(prior.blocks)
+    if prior.known:
+        return (f"cov is known, with the diagonal {in_words(scale)}", means)
+    if prior.width == 1:
+        return (f"cov ~ InverseGamma(shape = {in_words(prior.nu / 2)}, scale = {in_words(scale / 2)})", means)
+    return (
+        f"cov ~ InverseWishart(nu = {in_words(prior.nu)}, scale with the diagonal {in_words(scale)})",
+        means,
+    )
+
+
+class Gaussian(GroupedEstimator):
+    """The mean `mu` (D,) and covariance `cov` of rows with D columns; one of each for each group if there are any.
+
+    covariance_type: "full" (D, D), "diag" (D,), "spherical" (one variance), or "tied": full, shared by groups.
+    variance: a known covariance, as a number, D variances or a matrix. Then only `mu` is inferred.
+    prior: None for a weak prior in the data's units, "flat", or a dict with any of mean, kappa, nu and scale in
+        cov ~ InverseWishart(nu, scale), mu ~ Normal(mean, cov / kappa).
+    """
+
+    _ignored = ("y",)
+
+    def __init__(
+        self,
+        covariance_type: str = "full",
+        *,
+        variance: Any = None,
+        prior: Any = None,
+        missing: str = "error",
+        method: str = "auto",
+        draws: int | None = None,
+        tune: int | None = None,
+        chains: int = 4,
+        random_state: Seed = None,
+    ) -> None:
+        self.covariance_type, self.variance, self.prior, self.missing = (
+            covariance_type,
+            variance,
+            prior,
+            missing,
+        )
+        self.method, self.draws, self.tune, self.chains, self.random_state = (
+            method,
+            draws,
+            tune,
+            chains,
+            random_state,
+        )
+
+    def fit(self, X: Any, y: None = None, groups: Any = None, sample_weight: Any = None) -> Self:
+        """X is (n, D), or (n,) for one column. y is ignored; it exists for scikit-learn's pipelines."""
+        return self._fit(X=X, groups=groups, sample_weight=sample_weight)
+
+    @staticmethod
+    def _example() -> Example:
+        from sklearn.datasets import load_iris
+
+        iris = load_iris(as_frame=True)
+        return Example(
+            "How large are the petals of three species of iris, and how do length and width go together?",
+            "Anderson (1935) and Fisher (1936), as bundled with scikit-learn",
+            {
+                "X": iris.data.iloc[:, 2:].set_axis(["length", "width"], axis=1),
+                "groups": iris.target.map(dict(enumerate(iris.target_names))).rename("species"),
+            },
+        )
+
+    def _read_outcome(self, batch: Batch, size: Array | None, known: Coords) -> tuple[Array, Coords]:
+        frame = batch.frame("X", known.get("column"))
+        if not frame.shape[1]:
+            raise InputError("X has no columns.")
+        return inputs.real(frame, "X"), {"column": tuple(map(as_label, frame.columns))}
+
+    def _statistics(self, rows: Encoded) -> Moments:
+        full = has_correlations(
+            options.one_of("covariance_type", self.covariance_type, shared.COVARIANCE_TYPES)
+        )
+        groups, columns = group_count(rows.coords), rows.y.shape[1]
+        what = f"The covariances of {columns:,} columns in {groups:,} groups"
+        options.require_cells(
+            groups * columns ** (1 + full), what, "Use covariance_type='diag', or fewer groups."
+        )
+        if hasattr(self, "tally_") and full != (self.tally_.statistics.scatter.ndim == 3):
+            raise InputError("covariance_type has changed since the earlier rows were added. Use fit.")
+        return shared.statistics(rows.y, rows.group, groups, rows.weight, full)
+
+    def _make_prior(self) -> GaussianPrior:
+        return chosen_prior(
+            self.prior, shared.default_prior(self.tally_.statistics, self.covariance_type, self.variance)
+        )
+
+    def _variables(self) -> dict[str, tuple[str, ...]]:
+        cov = {} if self.prior_.known else {"cov": covariance_dims(self.prior_.covariance_type, self._dims())}
+        return {"mu": self._dims("column"), **cov}
+
+    def _observed(self, rows: Encoded) -> tuple[str, tuple[str, ...]]:
+        return "X", ("column",)
+
+    def _solve(self) -> GaussianPrior:
+        return gaussian.update(self.prior_, self.tally_.statistics)
+
+    def _proper(self) -> GaussianPrior:
+        if not self.solution_.is_proper:
+            raise InputError(
+                "Under prior='flat' this posterior is improper: a group has too few rows, or a column has no spread "
+                "of its own. point_estimates() still works; for the rest, use the default prior."
+            )
+        return self.solution_
+
+    def _reference(self) -> Reference:
+        return gaussian.reference(self._proper())
+
+    def _posterior_mean(self) -> Draws:
+        if self.trace_ is None:
+            return self._layout.shaped(gaussian.mean(self.solution_), ())
+        return super()._posterior_mean()
+
+    def _run_sampler(self, sampling: Sampling) -> Trace:
+        from bayeszoo.models import gaussian, nuts
+
+        return nuts.sample(gaussian.target(self.prior_, self.tally_.statistics), sampling)
+
+    def _pymc_model(self, rows: Encoded) -> "pm.Model":
+        from bayeszoo.models import gaussian
+
+        return gaussian.model(self.prior_, rows.y, self._pymc_rows(rows))
+
+    @property
+    def posterior_(self) -> Any:
+        """The updated hyperparameters: a record like `prior_`.
+
+        Where SciPy has the distribution, it is frozen instead: without groups, `multivariate_normal` for a known
+        variance, and `normal_inverse_gamma` over (mu, cov) for one column.
+        """
+        posterior = self._exact("posterior_")
+        if "group" in self.coords_ or not posterior.is_proper:
+            return posterior
+        if posterior.known:
+            cov = block_diag(
+                *np.broadcast_to(
+                    posterior.blocks[0], (posterior.mean.size // posterior.width, *posterior.blocks.shape[2:])
+                )
+            )
+            return stats.multivariate_normal(
+                posterior.mean[0],
+                stats.Covariance.from_cholesky(np.linalg.cholesky(cov / posterior.kappa[0])),
+            )
+        if posterior.mean.size == 1:
+            return stats.normal_inverse_gamma(
+                posterior.mean.item(),
+                posterior.kappa.item(),
+                posterior.nu.item() / 2,
+                posterior.scale.item() / 2,
+            )
+        return posterior
+
+    @property
+    def n_parameters_(self) -> int:
+        """The free parameters. For one group: D (D + 3) / 2 if full, 2 D if diagonal, D + 1 if spherical."""
+        return len(self._layout.distinct)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.coords_["column"])
+
+    @property
+    def means_(self) -> Array:
+        """The posterior mean of mu, (G, D); G is 1 without groups."""
+        return self._posterior_mean()["mu"].reshape(self.prior_.mean.shape)
+
+    @property
+    def covariances_(self) -> Array:
+        """The posterior mean of cov, in the shape that scikit-learn's GaussianMixture uses for G components."""
+        return self._posterior_mean().get("cov", self.prior_.scale).reshape(self.prior_.scale.shape)
+
+    def _log_evidence(self) -> float:
+        return gaussian.log_evidence(self.prior_, self.tally_.statistics)
+
+    def _point_estimates(self) -> tuple[Draws, Draws]:
+        return gaussian.maximum_likelihood(self.prior_, self.tally_.statistics), gaussian.mode(self._solve())
+
+    def _parameters(self, draws: Draws) -> tuple[Array, Array]:
+        """mu (S, G, D), and the covariance as blocks."""
+        cov = draws.get("cov", self.prior_.scale).reshape(-1, *self.prior_.scale.shape)
+        return self._by_group(draws["mu"]), to_blocks(self.prior_.covariance_type, cov)
+
+    def _log_likelihood(self, draws: Draws, rows: Encoded) -> Array:
+        return log_likelihood(*self._parameters(draws), rows.y, rows.group)
+
+    def _simulate(self, draws: Draws, rows: Encoded, rng: np.random.Generator) -> Array:
+        return simulate(*self._parameters(draws), rows.group, rng)
+
+    def _predictive(self, rows: Encoded) -> Any:
+        new = gaussian.predictive(self._proper())
+        scale = np.linalg.norm(new.root, axis=-1).reshape(len(new.root), -1)
+        return stats.t(new.freedom[rows.group, None], new.location[rows.group], scale[rows.group])
+
+    def _log_predictive(self, rows: Encoded) -> Array:
+        new, result = gaussian.predictive(self._proper()), np.empty(len(rows))
+        for group, chosen in members(rows.group):
+            result[chosen] = new.logpdf(rows.y[chosen], group)
+        return result
+
+    def _prior_share(self) -> Draws:
+        prior, posterior = self.prior_, self._solve()
+        with np.errstate(invalid="ignore"):
+            variance = diagonal(prior.blocks) / diagonal(posterior.blocks)
+            return {
+                "mu": np.broadcast_to((prior.kappa / posterior.kappa)[:, None], prior.mean.shape),
+                "cov": variance[..., None] * np.eye(prior.width),
+            }
+
+    def _describe(self) -> Description:
+        flat = self.tally_.statistics.squares.sum(axis=0) == 0
+        still = [column for column, is_flat in zip(self.coords_["column"], flat, strict=True) if is_flat]
+        notes = [f"There is no spread in column {listing(still)}, so its variance is the prior's fallback."]
+        return self._description(
+            (f"x ~ Normal(mu, cov), with {self.prior_.covariance_type} covariance",),
+            prior_in_words(self.prior_),
+            *(notes if still and self.prior is None and not self.prior_.known else []),
+        )

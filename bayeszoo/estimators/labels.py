@@ -1,0 +1,81 @@
+"""Labels of groups, categories and classes: their numbering, and its union over parts of the data."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo.core.errors import InputError
+from bayeszoo.core.options import require_cells
+from bayeszoo.core.records import Array
+from bayeszoo.estimators.inputs import as_label, nearest, refuse
+
+#: Text, whole numbers, floats or booleans.
+type Labels = tuple[Any, ...]
+#: The labels along each named dimension.
+type Coords = dict[str, Labels]
+
+
+def ordered(labels: Iterable[Any]) -> Labels:
+    """Numbers by size, then text, so that the order of the rows never matters."""
+    return tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
+
+
+def positions(labels: Iterable[Any], among: Labels) -> Array:
+    """Where each label is in another list of labels, or -1."""
+    place = {label: i for i, label in enumerate(among)}
+    return np.fromiter((place.get(label, -1) for label in labels), dtype=np.intp)
+
+
+def encode(column: pd.Series, name: str, known: Labels | None = None) -> tuple[Array, Labels]:
+    """Each row's label number (-1 for a gap), and the labels. A Categorical keeps its categories and order.
+
+    With `known` labels, any other is an error.
+    """
+    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    codes, found = (column.cat.codes.to_numpy(), column.cat.categories) if declared else pd.factorize(column)
+    plain = found.dtype.kind in "biu" or isinstance(found.dtype, pd.StringDtype)
+    seen = found.tolist() if plain else [as_label(label) for label in found.tolist()]
+    labels = known if known is not None else tuple(seen) if declared else ordered(set(seen))
+    numbers = np.append(positions(seen, labels), -1)[codes]
+    if known is not None and (unseen := (numbers < 0) & (codes >= 0)).any():
+        advice = nearest(seen[codes[np.argmax(unseen)]], known).removesuffix(".")
+        refuse(column, unseen, name, f"the fit had no such label. {advice}")
+    return numbers, labels
+
+
+def union(first: Labels, second: Labels) -> Labels:
+    """Both sets of labels: sorted, unless one holds them all in an order of its own."""
+    if first == second:
+        return first
+    both = {*first, *second}
+    return first if len(both) == len(first) else second if len(both) == len(second) else ordered(both)
+
+
+def merge_coords(first: Coords, second: Coords) -> Coords:
+    if ("group" in first) != ("group" in second):
+        raise InputError("Give groups in every call to partial_fit, or in none.")
+    return {dim: union(first.get(dim, ()), second.get(dim, ())) for dim in first | second}
+
+
+def widen[S](statistics: S, old: Coords, new: Coords) -> S:
+    """Statistics under a larger set of labels, with zeros for the added ones.
+
+    The record's `axes` names the leading dimensions of each field; None skips one.
+    """
+    changed = {}
+    for field, dims in statistics.axes.items():  # type: ignore[attr-defined]
+        array = getattr(statistics, field)
+        for axis, dim in enumerate(dims):
+            if dim in old and old[dim] != new[dim]:
+                shape = (*array.shape[:axis], len(new[dim]), *array.shape[axis + 1 :])
+                require_cells(
+                    int(np.prod(shape)), f"{len(new[dim]):,} labels for {dim}", "Is that column an ID?"
+                )
+                wider = np.zeros(shape, array.dtype)
+                wider[(slice(None),) * axis + (positions(old[dim], new[dim]),)] = array
+                array = wider
+        changed[field] = array
+    return replace(statistics, **changed)  # type: ignore[type-var]

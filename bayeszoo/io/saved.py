@@ -1,0 +1,73 @@
+"""The saved-model file: one netCDF file, described in docs/files.md."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayeszoo.core.errors import InputError
+from bayeszoo.io.atomic import PathLike, write_atomically
+from bayeszoo.io.codec import Decoder, Encoder
+from bayeszoo.registry import CONCEPTS
+
+FORMAT_VERSION = 1
+
+
+def write(
+    path: PathLike, concept: str, options: dict[str, Any], state: dict[str, Any], posterior: xr.Dataset | None
+) -> None:
+    """A sampled fit's draws go once, into the group "posterior", where ArviZ finds them."""
+    encoder = Encoder({str(name): draws.data for name, draws in (posterior or {}).items()})
+    text = json.dumps(encoder.encode([options, state])).encode()
+    arrays = {"json": np.frombuffer(text, np.uint8), **encoder.pools()}
+    groups = {"bayeszoo": xr.Dataset({name: (f"{name}_index", array) for name, array in arrays.items()})}
+    if posterior is not None:
+        # netCDF has no mixed or boolean coordinates. The labels' own types are in the state.
+        labels = {
+            name: [str(x) for x in index]
+            for name, index in posterior.indexes.items()
+            if index.dtype.kind not in "if"
+        }
+        groups["posterior"] = posterior.assign_coords(labels)
+    tree = xr.DataTree.from_dict(groups)
+    tree.attrs = {
+        "bayeszoo_format": FORMAT_VERSION,
+        "bayeszoo_version": version("bayeszoo"),
+        "model": concept,
+    }
+    checksums = {
+        f"/{group}": {name: {"fletcher32": True} for name, values in content.items() if values.size}
+        for group, content in groups.items()
+    }
+    write_atomically(path, tree.to_netcdf(engine="h5netcdf", encoding=checksums))
+
+
+def read(path: PathLike) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """The estimator class, its options and its state."""
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise InputError(f"There is no file {path}.")
+    try:
+        with xr.open_datatree(file, engine="h5netcdf", phony_dims="access") as tree:
+            found, concept = tree.attrs["bayeszoo_format"], tree.attrs["model"]
+            if found > FORMAT_VERSION or concept not in CONCEPTS:
+                raise InputError(
+                    f"{path} was saved by a newer bayeszoo ({tree.attrs['bayeszoo_version']}, format {found}, "
+                    f"model {concept}). This one reads formats up to {FORMAT_VERSION}: upgrade it."
+                )
+            named, pools = (
+                {str(name): values.to_numpy() for name, values in tree[group].data_vars.items()}
+                if group in tree
+                else {}
+                for group in ("posterior", "bayeszoo")
+            )
+        cls = CONCEPTS[concept].load()  # Importing it registers the records that the state holds.
+        options, state = Decoder(named, pools).decode(json.loads(pools["json"].tobytes()))
+    except (InputError, PermissionError):
+        raise
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{path} is not a saved bayeszoo model, or it is damaged or cut short.") from error
+    return cls, options, state

@@ -1,0 +1,123 @@
+"""Run NUTS on a PyMC model that is compiled once, whatever the data and its size."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import nutpie
+import pyarrow as pa
+import pymc as pm
+
+from bayeszoo.core import progress
+from bayeszoo.core.records import Array, Draws
+from bayeszoo.core.threads import cores
+from bayeszoo.core.trace import Sampling, Trace, join
+from bayeszoo.models.compiler import Density, compile_density
+
+#: After divergences a run is repeated with the next, more careful, acceptance rate.
+ACCEPTANCE_RATES = (0.8, 0.95, 0.995)
+_STATS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "n_steps": "n_steps",
+    "tree_depth": "depth",
+    "lp": "logp",
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    """A model and the data to sample it on.
+
+    declare: a module-level function that declares the variables inside a model context. It gets each entry of
+        `data` as a `pm.Data` of the same name, and must take every size from those, symbolically.
+    data: float or integer arrays.
+    start: for each free variable, the rough (centre, spread) of its unconstrained value. Chains start within
+        two spreads of the centre, which also fixes the variable's shape. Both come from statistics of the data.
+    finish: maps the unconstrained draws, shaped (chain, draw, ...), to the variables that users see.
+    """
+
+    declare: Callable[..., None]
+    data: dict[str, Array]
+    start: dict[str, tuple[Array, Array]]
+    finish: Callable[[Draws], Draws]
+
+    def model(self) -> pm.Model:
+        """The model that is sampled; any PyMC sampler can run it."""
+        with pm.Model(check_bounds=False) as model:
+            self.declare(**{name: pm.Data(name, values) for name, values in self.data.items()})
+        return model
+
+
+_densities: dict[Any, Density] = {}
+
+
+def _density(target: Target) -> Density:
+    key = (target.declare, *((name, np.ndim(values)) for name, values in target.data.items()))
+    if key not in _densities:
+        with progress.task("Compiling the model"):
+            _densities[key] = compile_density(target.model(), list(target.start), list(target.data))
+    return _densities[key]
+
+
+def _run(
+    compiled: Any, sampling: Sampling, acceptance: float, **options: Any
+) -> tuple[Array, dict[str, Array]]:
+    with progress.task("Sampling", sampling.chains * (sampling.tune + sampling.draws)) as update:
+        raw = nutpie.sample(
+            compiled,
+            draws=sampling.draws,
+            tune=sampling.tune,
+            chains=sampling.chains,
+            cores=cores(),
+            seed=sampling.seed,
+            target_accept=acceptance,
+            progress_bar=False,
+            progress_callback=lambda chains: update(sum(chain.finished_draws for chain in chains)),
+            return_raw_trace=True,
+            **options,
+        )
+    points, stats = (
+        [pa.record_batch(chain).slice(sampling.tune) for chain in part] for part in raw.get_arrow_trace()
+    )
+    if any(len(chain) < sampling.draws for chain in points):
+        raise KeyboardInterrupt  # nutpie swallows Ctrl-C and returns what it has.
+    flat = np.stack([chain.column(0).flatten().to_numpy().reshape(sampling.draws, -1) for chain in points])
+    return flat, {
+        ours: np.stack([chain.column(theirs).to_numpy(zero_copy_only=False) for chain in stats])
+        for ours, theirs in _STATS.items()
+    }
+
+
+def sample(target: Target, sampling: Sampling, **options: Any) -> Trace:
+    """Sample a target with nutpie, to which further options go."""
+    shapes = {name: np.shape(centre) for name, (centre, _) in target.start.items()}
+    centre = np.concatenate([np.ravel(centre) for centre, _ in target.start.values()])
+    spread = np.concatenate(
+        [np.broadcast_to(s, shapes[name]).ravel() for name, (_, s) in target.start.items()]
+    )
+    sampling.require_room(centre.size)
+    if not centre.size:  # Such as the shares of a single category.
+        size = (sampling.chains, sampling.draws)
+        nothing = {name: np.empty(size + shape) for name, shape in shapes.items()}
+        return Trace(target.finish(nothing), {"diverging": np.zeros(size, dtype=bool)})
+    compiled = _density(target).bind(centre, spread, list(shapes.values()), list(target.data.values()))
+    for acceptance in ACCEPTANCE_RATES:
+        flat, stats = _run(compiled, sampling, acceptance, **options)
+        if not stats["diverging"].any():
+            break
+    flat *= spread
+    flat += centre
+    parts = np.split(flat, np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])[:-1], axis=2)
+    free = {
+        name: part.reshape(flat.shape[:2] + shapes[name]) for name, part in zip(shapes, parts, strict=True)
+    }
+    return Trace(target.finish(free), stats)
+
+
+def sample_parts(targets: Sequence[Target], sampling: Sampling) -> Trace:
+    """Sample parts of a model that are independent given the data, each through its own compiled graph."""
+    if len(targets) == 1:
+        return sample(targets[0], sampling)
+    return join([sample(*pair) for pair in zip(targets, sampling.spawn(len(targets)), strict=True)])
