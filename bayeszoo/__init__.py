@@ -18,6 +18,8 @@ _HOMES = {
     "check": "checking.twins",
     "compare": "checking.ranking",
     "load": "estimators.base",
+    "plot_mixture": "plots.mixture",
+    "plot_mixture_density": "plots.mixture",
     "read_network": "estimators.network",
     "read_table": "io.table",
     "select_components": "checking.selection",

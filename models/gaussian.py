@@ -165,7 +165,9 @@ def declare_covariance(prior: GaussianPrior, rows: Rows) -> Any:
     d = prior.width
     whole = np.maximum(np.floor(nu), d)
     working = np.broadcast_to(np.eye(d), scale.shape) if flat else scale
-    precision = pm.Wishart("precision", whole, np.linalg.inv(working), dims=dims)
+    inverse = np.linalg.inv(working)
+    # PyMC's own starting point does not broadcast over several values of nu.
+    precision = pm.Wishart("precision", whole, inverse, dims=dims, initval=whole[..., None, None] * inverse)
     if np.any(whole != nu):
         log_size = pt.linalg.slogdet(precision)[1]
         if flat:

@@ -1,7 +1,7 @@
 """Run NUTS on a PyMC model that is compiled once, whatever the data and its size."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,12 +36,14 @@ class Target:
     start: for each free variable, the rough (centre, spread) of its unconstrained value. Chains start within
         two spreads of the centre, which also fixes the variable's shape. Both come from statistics of the data.
     finish: maps the unconstrained draws, shaped (chain, draw, ...), to the variables that users see.
+    initial: optional; from a seed, one chain's own unconstrained start.
     """
 
     declare: Callable[..., None]
     data: dict[str, Array]
     start: dict[str, tuple[Array, Array]]
     finish: Callable[[Draws], Draws]
+    initial: Callable[[int], Draws] | None = None
 
     def model(self) -> pm.Model:
         """The model that is sampled; any PyMC sampler can run it."""
@@ -103,6 +105,13 @@ def sample(target: Target, sampling: Sampling, **options: Any) -> Trace:
         nothing = {name: np.empty(size + shape) for name, shape in shapes.items()}
         return Trace(target.finish(nothing), {"diverging": np.zeros(size, dtype=bool)})
     compiled = _density(target).bind(centre, spread, list(shapes.values()), list(target.data.values()))
+    if (initial := target.initial) is not None:
+
+        def position(seed: int) -> Array:
+            point = initial(seed)
+            return (np.concatenate([np.ravel(point[name]) for name in shapes]) - centre) / spread
+
+        compiled = replace(compiled, initial_point_func=position)
     for acceptance in ACCEPTANCE_RATES:
         flat, stats = _run(compiled, sampling, acceptance, **options)
         if not stats["diverging"].any():

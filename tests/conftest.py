@@ -1,7 +1,10 @@
 from pathlib import Path
 
+import matplotlib
 import pytest
 from hypothesis import settings
+
+matplotlib.use("agg")
 
 # Compilation makes first calls slow, so there is no deadline.
 settings.register_profile("bayeszoo", derandomize=True, deadline=None, max_examples=25, database=None)

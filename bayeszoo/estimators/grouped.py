@@ -209,5 +209,9 @@ class GroupedEstimator(StatisticsEstimator):
             }
         )
         if arguments.keys() & {"X", "y"}:
-            table["log_predictive"] = self.score_samples(**arguments)
+            batch = Batch.of(arguments)
+            known = ~batch.gaps()
+            table.loc[known, "log_predictive"] = self.score_samples(
+                **batch.take(np.flatnonzero(known)).tables
+            )
         return table

@@ -1,6 +1,6 @@
 """From users' lists, arrays and frames to checked arrays, with errors that name the column and the row."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -146,18 +146,26 @@ class Batch:
             if c != (None,) and not _is_positional(c)
         }
 
-    def complete(self, missing: str | None, allowed: Collection[str] = ()) -> "Batch":
-        """The rows without gaps, if `missing` is "drop". Arguments in `allowed` may have gaps."""
-        keep = None
+    def _gaps(self, allowed: Collection[str]) -> Iterator[tuple[str, Array]]:
         for name, table in self.tables.items():
-            if name in allowed or sparse.issparse(table) or not (gaps := table.isna().to_numpy()).any():
-                continue
-            if missing != "drop":
-                advice = " Fill it in, or use missing='drop' to leave such rows out." if missing else ""
-                raise InputError(f"{_first_cell(table, gaps, name)[0]} is missing (NaN).{advice}")
-            whole = ~gaps.reshape(len(gaps), -1).any(axis=1)
-            keep = whole if keep is None else keep & whole
-        return self if keep is None else self.take(np.flatnonzero(keep))
+            if name not in allowed and not sparse.issparse(table) and (gaps := table.isna().to_numpy()).any():
+                yield name, gaps
+
+    def gaps(self, allowed: Collection[str] = ()) -> Array:
+        """Which rows have a gap, in an argument other than those `allowed` to."""
+        found = np.zeros(len(self), dtype=bool)
+        for _, gaps in self._gaps(allowed):
+            found |= gaps.reshape(len(gaps), -1).any(axis=1)
+        return found
+
+    def complete(self, missing: str | None, allowed: Collection[str] = ()) -> "Batch":
+        """The rows without gaps if `missing` is "drop"; otherwise a gap is an error."""
+        if missing == "drop":
+            return self.take(np.flatnonzero(~gaps)) if (gaps := self.gaps(allowed)).any() else self
+        for name, gaps in self._gaps(allowed):
+            advice = " Fill it in, or use missing='drop' to leave such rows out." if missing else ""
+            raise InputError(f"{_first_cell(self.tables[name], gaps, name)[0]} is missing (NaN).{advice}")
+        return self
 
 
 def _is_positional(columns: Sequence[Hashable]) -> bool:

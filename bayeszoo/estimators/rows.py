@@ -91,6 +91,10 @@ class RowEstimator(Estimator):
         """The observed variable's name, and its dimensions after "row"."""
         return "y", ()
 
+    def _exact_leave_one_out(self, rows: Encoded) -> Array | None:
+        """ln p(row | the other rows), where that has a closed form."""
+        return None
+
     def _fingerprint(self, rows: Encoded) -> float:
         """Override this where `rows.y` holds label numbers, which depend on the labels seen."""
         return fingerprint(rows.y, rows.weight)

@@ -1,0 +1,307 @@
+"""Measure how draws differ from a reference, in Monte Carlo standard errors.
+
+Each quantity is put on a scale where its mean is 0 and its variance 1 under the reference. A nearly normal one is
+just standardised. Any other is replaced by the normal score of the bin it falls in, with the bins' probabilities
+taken from the reference's CDF, so that skew, heavy tails and missing moments cannot distort a test.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri, rel_entr
+
+from bayeszoo.core.diagnostics import mixing, quantity_blocks
+from bayeszoo.core.records import Array
+from bayeszoo.core.reference import Reference
+from bayeszoo.core.threads import blocks, thread_map
+from bayeszoo.estimators.layout import FlatMarginals, Layout
+
+MEAN_BOUND, SD_BOUND, CORRELATION_BOUND = 0.2, np.log(1.15), 0.2
+#: Correlations are tested within runs of this many quantities.
+JOINT_BLOCK = 600
+
+_LEVELS = ndtr(0.196 * np.arange(-14, 15))
+_TAILS = [4, -5]  # The levels at 2.5% and 97.5%.
+_MAX_KURTOSIS = 4.0
+#: No run should ever hold a draw this far out in a tail.
+_IMPOSSIBLE = 1e-14
+
+
+def tests_of(
+    quantity: object,
+    aspect: object,
+    difference: object,
+    error: object,
+    ess: object,
+    bound: object = np.inf,
+    z: object = None,
+) -> pd.DataFrame:
+    """Rows for `verdict.decide`, one for each test. Arguments broadcast.
+
+    quantity: the row of the report's table. aspect: what is compared, to complete "the ... of p".
+    difference, error: sampled minus reference, and its standard error. ess: the effective draws behind them.
+    bound: how far the difference's 90% interval may reach for "agree". z: by default difference / error.
+    """
+    z = np.divide(difference, error) if z is None else z  # type: ignore[call-overload]
+    columns = {"quantity": quantity, "aspect": aspect, "difference": difference, "error": error, "z": z}
+    return pd.DataFrame(columns | {"ess": ess, "bound": bound})
+
+
+def proportion_z(observed: Array, expected: Array, ess: Array) -> Array:
+    """The signed root of the binomial deviance, which stays nearly normal for rare events."""
+    deviance = 2 * ess * (rel_entr(observed, expected) + rel_entr(1 - observed, 1 - expected))
+    return np.sign(observed - expected) * np.sqrt(np.maximum(deviance, 0))
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """The reference's view of each quantity. `edges` and `below`, their CDF values, are (quantity, level)."""
+
+    mean: Array
+    sd: Array
+    binned: Array
+    edges: Array
+    below: Array
+
+    @cached_property
+    def usable(self) -> Array:
+        return (self.below > 0) & (self.below < 1)
+
+    def standardise(self, values: Array, block: slice) -> Array:
+        """Values (quantity, n) on the standard scale."""
+        result = (values - self.mean[block, None]) / self.sd[block, None]
+        for k in np.flatnonzero(self.binned[block]):
+            usable = self.usable[block][k]
+            below, first = np.unique(self.below[block][k, usable], return_index=True)
+            edges = self.edges[block][k, usable][first]
+            cuts = np.concatenate([[0], below, [1]])
+            mass = np.diff(cuts)
+            scores = -np.diff(np.exp(-(ndtri(cuts) ** 2) / 2)) / mass
+            result[k] = (scores / np.sqrt(mass @ scores**2))[np.searchsorted(edges, values[k])]
+        return result
+
+
+class _Distinct:
+    """The marginals of the layout's distinct quantities. Arguments are (quantity, k)."""
+
+    def __init__(self, layout: Layout, reference: Reference) -> None:
+        self._all, self._layout = FlatMarginals(layout, reference.marginals), layout
+        self.mean, self.sd = self._all.mean()[layout.distinct], self._all.std()[layout.distinct]
+
+    def cdf(self, x: Array) -> Array:
+        full = np.full((x.shape[1], len(self._layout.quantities)), np.nan)
+        full[:, self._layout.distinct] = x.T
+        return self._all.cdf(full)[:, self._layout.distinct].T
+
+
+def _blur(x: Array, resolution: float) -> Array:
+    """How far rounding, or underflow, may have moved a stored value."""
+    return 4 * resolution * np.abs(x) + (1e-300 if resolution < 1e-10 else 1e-37)
+
+
+def _scale(marginals: _Distinct, exact: Array, resolution: float) -> _Scale:
+    centred = exact - exact.mean(axis=1, keepdims=True)
+    centred /= centred.std(axis=1, keepdims=True)
+    np.square(centred, out=centred)
+    binned = ~((np.vecdot(centred, centred) / exact.shape[1] < _MAX_KURTOSIS) & np.isfinite(marginals.sd))
+    # Any edges would do, since their probabilities come from the CDF. These give bins of useful sizes.
+    edges = np.sort(exact, axis=1)[:, (_LEVELS * exact.shape[1]).astype(int)]
+    edges[np.ix_(~binned, np.delete(np.arange(len(_LEVELS)), _TAILS))] = np.nan
+    # An edge inside a pile of draws that round to one number, as they do at a boundary, cannot be used.
+    below = marginals.cdf(edges + _blur(edges, resolution))
+    below[below - marginals.cdf(edges - _blur(edges, resolution)) > 1e-3] = np.nan
+    return _Scale(marginals.mean, marginals.sd, binned, edges, below)
+
+
+def _with_reference(ess: Array, reference_ess: float) -> Array:
+    """The effective size of a difference between two estimates."""
+    return 1 / (1 / ess + 1 / reference_ess)
+
+
+def _marginal_tests(
+    names: pd.Index, series: Array, exact: Array, scale: _Scale, reference_ess: float
+) -> tuple[list[pd.DataFrame], Array]:
+    """Location, spread and tails, and each quantity's lowest effective size. Standardises both arrays in place."""
+
+    def measure(block: slice) -> Array:
+        values = series[block]
+        flat = values.reshape(len(values), -1)
+        low, high = (scale.edges[block, level, None, None] for level in _TAILS)
+        beyond = [values <= low, values > high]
+        with np.errstate(all="ignore"):
+            flat[:], exact[block] = scale.standardise(flat, block), scale.standardise(exact[block], block)
+            squares = (values - flat.mean(axis=1)[:, None, None]) ** 2
+        return np.array(
+            [
+                *(part.mean(axis=(1, 2)) for part in (values, squares, *beyond)),
+                *(mixing(part).ess for part in (values, squares, *beyond)),
+                np.mean((exact[block] ** 2 - 1) ** 2, axis=1),
+            ]
+        )
+
+    measured = np.concatenate(thread_map(measure, quantity_blocks(series)), axis=1)
+    mean, variance, low, high, ess, ess_squares, ess_low, ess_high, variance_of_squares = measured
+    n = _with_reference(ess, reference_ess)
+    tests = [tests_of(names, "mean", mean, np.sqrt(np.maximum(variance, 1) / n), ess, MEAN_BOUND)]
+
+    # A variance is nearly a scaled chi-square, whose deviance is far closer to normal than it is itself.
+    ess_squares = np.fmin(ess_squares, np.where(ess < 100, ess, np.nan))
+    freedom = 2 * _with_reference(ess_squares, reference_ess) / np.maximum(variance_of_squares, 1)
+    z = np.sign(variance - 1) * np.sqrt(freedom * (variance - 1 - np.log(variance)))
+    tests.append(
+        tests_of(names, "spread", np.log(variance) / 2, (2 * freedom) ** -0.5, ess_squares, SD_BOUND, z)
+    )
+
+    for aspect, seen, expected, own in (
+        ("lower tail", low, scale.below[:, _TAILS[0]], ess_low),
+        ("upper tail", high, 1 - scale.below[:, _TAILS[1]], ess_high),
+    ):
+        # A chain that visits a tail too seldom also understates how long it stays there.
+        own = np.fmin(own, ess_squares)
+        n = _with_reference(own, reference_ess)
+        tail = tests_of(
+            names,
+            aspect,
+            seen - expected,
+            np.sqrt(expected * (1 - expected) / n),
+            own,
+            z=proportion_z(seen, expected, n),
+        )
+        tests.append(tail[(expected > 0) & (expected < 1)])
+    return tests, np.fmin(ess, ess_squares)
+
+
+def _unit_rows(values: Array) -> Array:
+    centred = values - values.mean(axis=1, keepdims=True)
+    return (centred / centred.std(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _correlation_tests(
+    names: pd.Index, series: Array, exact: Array, ess: Array, exact_ess: float
+) -> pd.DataFrame:
+    """For each quantity, the partners with the largest z and with the widest reach of the interval."""
+    sampled, truth = _unit_rows(series.reshape(len(series), -1)), _unit_rows(exact)
+    observed, r = (rows @ rows.T / rows.shape[1] for rows in (sampled, truth))
+    # The variance of a correlation's influence function, x y - r (x^2 + y^2) / 2, under the reference.
+    squares = truth**2
+    fourth, skewed = squares @ squares.T / truth.shape[1], (squares * truth) @ truth.T / truth.shape[1]
+    own = np.diag(fourth)
+    variance = fourth * (1 + r**2 / 2) - r * (skewed + skewed.T) + r**2 / 4 * np.add.outer(own, own)
+
+    def error(variance: Array, ess: Array) -> Array:
+        # The floor covers pairs that are tied together, where rounding is all that varies.
+        return np.sqrt(np.maximum(variance, 0) / _with_reference(ess, exact_ess) + 0.002**2)
+
+    pair_ess, gap = np.minimum.outer(ess, ess), np.abs(observed - r)
+    np.fill_diagonal(gap, np.nan)
+    rough = error(variance, pair_ess)
+    partners = [
+        np.argmax(np.nan_to_num(score, nan=-1), axis=1) for score in (gap / rough, gap + 1.645 * rough)
+    ]
+    pairs = np.column_stack([np.tile(np.arange(len(names)), 2), np.concatenate(partners)])
+    i, j = np.unique(np.sort(pairs, axis=1), axis=0).T
+    i, j = i[np.isfinite(gap[i, j])], j[np.isfinite(gap[i, j])]
+
+    # A product can mix more slowly than its factors, so the most suspect pairs get their own effective size.
+    sizes = pair_ess[i, j]
+    suspects = np.argsort(-gap[i, j] / rough[i, j])[:50]
+    x, y, rho = sampled[i[suspects]], sampled[j[suspects]], observed[i, j][suspects, None]
+    influence = (x * y - rho * (x**2 + y**2) / 2).reshape(len(suspects), *series.shape[1:])
+    sizes[suspects] = np.where(
+        np.abs(rho[:, 0]) < 0.999, np.fmin(sizes[suspects], mixing(influence).ess), sizes[suspects]
+    )
+    aspect = [f"correlation with {name}" for name in names[j]]
+    return tests_of(
+        names[i],
+        aspect,
+        (observed - r)[i, j].astype(float),
+        error(variance[i, j], sizes),
+        sizes,
+        CORRELATION_BOUND,
+    )
+
+
+def _range_tests(names: pd.Index, flat: Array, marginals: _Distinct, resolution: float) -> pd.DataFrame:
+    """Single draws outside the support or absurdly far out, which the bins would hide."""
+    low, high = flat.min(axis=1), flat.max(axis=1)
+    below, above = marginals.cdf(
+        np.column_stack([low + _blur(low, resolution), high - _blur(high, resolution)])
+    ).T
+    wild = (below < _IMPOSSIBLE) | (1 - above < _IMPOSSIBLE)
+    return tests_of(names, "range", np.where(below < _IMPOSSIBLE, low, high), np.nan, np.inf, z=np.inf)[wild]
+
+
+@dataclass(frozen=True)
+class Differences:
+    """The outcome of comparing draws with a reference.
+
+    table: by quantity, the columns that the report shows before the worst test's.
+    tests: rows made by `tests_of`. count: how many tests were made, as `tests` may hold only the worst.
+    kind, doubts: the reference's. notes: sentences for the report, such as the tolerance that was allowed.
+    """
+
+    table: pd.DataFrame
+    tests: pd.DataFrame
+    count: int
+    kind: str
+    doubts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def differences(layout: Layout, series: Array, reference: Reference, rng: np.random.Generator) -> Differences:
+    """Compare draws shaped (quantity, chain, draw) with a reference."""
+    resolution = float(np.finfo(series.dtype).eps) if series.dtype.kind == "f" else 1e-16
+    names, marginals = layout.quantities[layout.distinct], _Distinct(layout, reference)
+    series = np.ascontiguousarray(series[layout.distinct], dtype=float)
+    flat, notes = series.reshape(len(series), -1), []
+    with np.errstate(all="ignore"):
+        mean, sd = flat.mean(axis=1), flat.std(axis=1)
+        table = pd.DataFrame(
+            {
+                "reference_mean": marginals.mean,
+                "sampled_mean": mean,
+                "reference_sd": marginals.sd,
+                "sampled_sd": sd,
+            },
+            names,
+        )
+        if not np.isfinite(flat).all():
+            return Differences(
+                table, tests_of(names, "mean", np.nan, np.nan, np.nan), len(names), reference.kind
+            )
+
+        if reference.tolerance is not None:
+            unit = np.where(np.isfinite(marginals.sd) & (marginals.sd > 0), marginals.sd, sd)
+            gap, ess = (mean - marginals.mean) / unit, mixing(series).ess
+            error = np.maximum(sd / unit, 1) / np.sqrt(ess)
+            z = np.sign(gap) * np.maximum(np.abs(gap) - reference.tolerance, 0) / error
+            tests = tests_of(names, "mean", gap, error, ess, reference.tolerance, z)
+            note = f"This reference is approximate by design, so only means are compared, allowing {reference.tolerance:g} sd."
+            return Differences(table, tests, len(names), reference.kind, reference.doubts, (note,))
+
+        size = 8000 if len(names) <= 2000 else 4000
+        exact = np.ascontiguousarray(layout.flat(reference.draw(rng, size), (size,)).T[layout.distinct])
+        scale = _scale(marginals, exact, resolution)
+        parts = [_range_tests(names, flat, marginals, resolution)] if np.isinf(reference.ess) else []
+        # Some quantities have one value only, in truth or after rounding. They must have that one in the draws.
+        fixed = scale.binned & ~scale.usable.any(axis=1)
+        offset = np.median(flat[fixed], axis=1) - np.median(exact[fixed], axis=1)
+        wrong = np.abs(offset) > 1e-9 * np.abs(marginals.mean[fixed]) + 1e-30
+        parts.append(tests_of(names[fixed], "value", offset, 0.0, np.inf, z=np.where(wrong, np.inf, 0.0)))
+
+        marginal, ess = _marginal_tests(names, series, exact, scale, reference.ess)
+        parts += [tests[~fixed[tests.index]] for tests in marginal]
+        count, free = 4 * len(names), np.flatnonzero(~fixed)
+        for block in blocks(len(free), JOINT_BLOCK):
+            if len(chosen := free[block]) > 1:
+                exact_ess = float(_with_reference(np.array(size), reference.ess))
+                parts.append(
+                    _correlation_tests(names[chosen], series[chosen], exact[chosen], ess[chosen], exact_ess)
+                )
+                count += len(chosen) * (len(chosen) - 1) // 2
+    if len(free) > JOINT_BLOCK:
+        notes.append(f"Correlations are compared within runs of {JOINT_BLOCK} quantities.")
+    tests = pd.concat([part for part in parts if len(part)], ignore_index=True)
+    return Differences(table, tests, count, reference.kind, reference.doubts, tuple(notes))

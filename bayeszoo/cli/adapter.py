@@ -1,0 +1,161 @@
+"""How a model meets the command line: from a file to `fit`'s arguments, and from a fit to what is printed."""
+
+import inspect
+from typing import Any
+
+import click
+import pandas as pd
+
+from bayeszoo.cli import output
+from bayeszoo.cli.columns import why_left_out
+from bayeszoo.cli.options import flags, given, model_options, reading_options
+from bayeszoo.core.errors import InputError
+from bayeszoo.estimators.inputs import listing
+from bayeszoo.io.table import Table
+from bayeszoo.registry import Concept
+
+
+class Adapter:
+    """The usual way, for tables. A concept's module in `cli` may define a subclass under the same name.
+
+    `values` maps option names to what the user gave, or to None.
+    """
+
+    def __init__(self, concept: Concept) -> None:
+        self.concept, self.cls = concept, concept.load()
+        ignored = getattr(self.cls, "_ignored", ())
+        names = [
+            name for name in inspect.signature(self.cls.fit).parameters if name not in ("self", *ignored)
+        ]
+        #: The argument that --column fills, whether --target fills y, and those with options of their own.
+        self.main, self.supervised = names[0] if names else "X", names[:2] == ["X", "y"]
+        self.further = names[1 + self.supervised :]
+
+    def data_options(self) -> list[click.Option]:
+        """The options of `check` and `fit`, other than the constructor's."""
+        made = [
+            click.Option(
+                ["--column", "-c"], multiple=True, metavar="COLUMN", help="A column to use; may be repeated."
+            )
+        ]
+        if self.supervised:
+            made.append(click.Option(["--target"], metavar="COLUMN", help="The column to predict."))
+        made += [
+            click.Option([*flags(name), name], metavar="COLUMN", help=f"The column for fit's {name}.")
+            for name in self.further
+        ]
+        return made + reading_options()
+
+    def model_options(self) -> list[click.Option]:
+        return model_options(self.cls)
+
+    def objection(self, column: pd.Series) -> str | None:
+        """Why a column is not used unless the user names it. It may also raise an InputError to stop."""
+        numbers_only = self.main == "X" and not self.supervised
+        return why_left_out(column) or (
+            "not numbers" if numbers_only and column.dtype.kind not in "iuf" else None
+        )
+
+    def takes_several(self, sample: pd.DataFrame) -> bool:
+        """Whether several unnamed columns go in together, or the user must pick one."""
+        return self.main == "X"
+
+    def choose(self, table: Table, taken: list[str]) -> list[str]:
+        """The columns to use when none is named, judged on the first rows. What is left out is said."""
+        sample = next(table.chunks([name for name in table.columns if name not in taken], lenient=True))
+        errors = sample.attrs.get("errors", {})  # These stay in, so that reading them raises the error.
+        reasons = {
+            name: None if name in errors else self.objection(column) for name, column in sample.items()
+        }
+        if len(reasons) == 1 and set(reasons.values()) == {"row numbers"}:
+            return list(reasons)
+        if left := [
+            f"{name!r} ({reason})" for name, reason in reasons.items() if reason not in (None, "empty")
+        ]:
+            click.echo(f"Left out {', '.join(left)}. Name columns with --column to choose others.", err=True)
+        chosen = [name for name, reason in reasons.items() if reason is None]
+        several = self.takes_several(sample[chosen])
+        if not chosen or (len(chosen) > 1 and not several):
+            raise InputError(
+                f"Say which column to use with --column. The file has {listing(table.columns, 30)}."
+            )
+        return chosen
+
+    def columns(self, table: Table, values: dict[str, Any]) -> dict[str, Any]:
+        """For each argument of `fit`, a list of columns, one column's name, or a number for every row."""
+        plan: dict[str, Any] = {}
+        if self.supervised:
+            if not values.get("target"):
+                raise InputError(
+                    f"Say which column to predict with --target. The file has {listing(table.columns, 30)}."
+                )
+            plan["y"] = table.column(values["target"])
+        for name in self.further:
+            if (value := values.get(name)) is not None:
+                is_number = (
+                    value not in table.columns and name != "groups" and value.replace(".", "", 1).isdecimal()
+                )
+                plan[name] = float(value) if is_number else table.column(value)
+        named = [table.column(name) for name in values.get("column") or ()]
+        if self.supervised and plan["y"] in named:
+            raise InputError(f"{plan['y']!r} is the target, so it cannot also be a predictor.")
+        chosen = list(dict.fromkeys(named)) or self.choose(table, list(plan.values()))
+        return {self.main: chosen[0] if self.main == "y" and len(chosen) == 1 else chosen, **plan}
+
+    def arguments(self, table: Table, plan: dict[str, Any]) -> dict[str, Any]:
+        used = [
+            name
+            for value in plan.values()
+            if not isinstance(value, float)
+            for name in ([value] if isinstance(value, str) else value)
+        ]
+        frame = table.read(used)
+        return {name: value if isinstance(value, float) else frame[value] for name, value in plan.items()}
+
+    def load(self, path: str, values: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """The unfitted model, and the arguments for `fit` or `bz.check`."""
+        table = Table(path, **given(values, reading_options()))
+        return self.cls(**given(values, self.model_options())), self.arguments(
+            table, self.columns(table, values)
+        )
+
+    def fit(self, path: str, values: dict[str, Any]) -> Any:
+        model, arguments = self.load(path, values)
+        return model.fit(**arguments)
+
+    def results(self, model: Any) -> dict[str, Any]:
+        """What --json holds about a fit; it must have "summary"."""
+        evidence = {"log_evidence": model.log_evidence_} if hasattr(model, "log_evidence_") else {}
+        return {"summary": model.summary(), **evidence}
+
+    def show(self, model: Any) -> None:
+        """Print a fit's results."""
+        results = self.results(model)
+        output.show_table(results["summary"].drop(columns="mcse_mean", errors="ignore"))
+        if "log_evidence" in results:
+            output.say(f"\nLog evidence: {results['log_evidence']:.2f}")
+
+    def predict(self, model: Any, path: str, values: dict[str, Any]) -> pd.DataFrame:
+        """The file's rows with the model's `_predict_table(arguments, rows)` beside them."""
+        table = Table(path, **given(values, reading_options()))
+        present = {name.casefold() for name in table.columns}
+        plan: dict[str, Any] = {}
+        for name, columns in model.columns_.items():
+            optional = name == "sample_weight" or name == ("y" if self.supervised else self.main)
+            if not optional or {str(column).casefold() for column in columns} <= present:
+                found = [table.column(str(column)) for column in columns]
+                plan[name] = found if name == "X" or len(found) > 1 else found[0]
+        if self.supervised and "X" not in plan:  # The fit had no column names.
+            plan["X"] = self.choose(table, list(plan.values()))
+        arguments = self.arguments(table, plan)
+        for name, value in arguments.items():
+            if value.ndim == 2 and name in model.columns_:
+                arguments[name] = value.set_axis(model.columns_[name], axis=1)
+        rows = table.as_typed()
+        predicted = model._predict_table(arguments, len(rows))
+        predicted.columns = [f"{name}_predicted" if name in rows else name for name in predicted.columns]
+        return pd.concat([rows.reset_index(drop=True), predicted.reset_index(drop=True)], axis=1)
+
+
+def adapter_for(concept: Concept) -> Adapter:
+    return (concept.hook("cli", "Adapter") or Adapter)(concept)

@@ -1,0 +1,95 @@
+"""The `bayeszoo` command. Subcommands are imported only when run, so that help comes at once."""
+
+import os
+import re
+import sys
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from bayeszoo.core.errors import ConvergenceWarning, DataWarning, InputError
+from bayeszoo.registry import CONCEPTS
+
+_COMMANDS = {
+    "demo": ("demo:demo", "Check the models on real example data, and write a report."),
+    "list": ("main:list_models", "List the models."),
+    "check": ("models:check", "Fit both twins of a model to a file, and give a verdict."),
+    "fit": ("models:fit", "Fit a model to a file."),
+    "predict": ("predict:predict", "Predict for the rows of a file from a saved model."),
+    "query": ("network:query", "Ask a Bayesian network or Markov random field."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> Any:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, name = _COMMANDS[cmd_name][0].split(":")
+        return getattr(import_module(f"bayeszoo.cli.{module}"), name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, purpose) for name, (_, purpose) in _COMMANDS.items()])
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(package_name="bayeszoo")
+def bayeszoo() -> None:
+    """Bayesian models that check their own answers.
+
+    Exit codes: 0 done or agree, 1 disagree, 2 bad input, 3 inconclusive or not converged.
+    """
+
+
+@click.command("list")
+def list_models() -> None:
+    """List the models."""
+    rows = [("model", "for", "reference", "samplers")]
+    rows += [(c.name, c.purpose, c.reference, ", ".join(c.samplers)) for c in CONCEPTS.values()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    click.echo(f"Warning: {as_options(str(message))}", err=True)
+
+
+def as_options(message: str) -> str:
+    """Advice such as missing='drop' in the command line's spelling."""
+    return re.sub(
+        r"\b(missing|method|prior|covariance_type)='([\w-]+)'",
+        lambda m: f"--{m[1].replace('_', '-')} {m[2]}",
+        message,
+    )
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """Run the command and return its exit code. Bad input gives one message and no traceback."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        warnings.simplefilter("default", DataWarning)
+        warnings.simplefilter("default", ConvergenceWarning)
+        try:
+            return int(bayeszoo.main(arguments, "bayeszoo", standalone_mode=False) or 0)
+        except click.ClickException as error:
+            error.show()
+            return 2
+        except (InputError, OSError, MemoryError) as error:
+            click.echo(f"Error: {as_options(str(error)) or 'There is not enough memory.'}", err=True)
+            return 2
+        except (click.Abort, KeyboardInterrupt):
+            click.echo("Stopped.", err=True)
+            return 130
+
+
+def main() -> None:
+    os.environ["MPLBACKEND"] = "agg"  # Plots go to files only.
+    sys.exit(run())

@@ -1,0 +1,180 @@
+"""Open text and Excel files as chunks of text cells."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from bayeszoo.core.errors import InputError
+from bayeszoo.core.records import Array
+from bayeszoo.io.table.header import find_header
+
+CHUNK_BYTES = 4 * 2**20
+_SAMPLE_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Column names, and chunks of (line numbers, one array of text for each column).
+
+    `decimal` is the mark that the format implies where nothing in the numbers shows it.
+    """
+
+    names: list[str]
+    chunks: Callable[[], Iterator[tuple[Array, list[Any]]]]
+    decimal: str | None
+
+
+def detect_encoding(sample: bytes) -> str:
+    """UTF-8, UTF-16 or the Western Windows code page. Short files do not tell other code pages apart."""
+    from charset_normalizer import from_bytes
+
+    best = from_bytes(
+        sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, steps=1, chunk_size=len(sample)
+    ).best()
+    if best is None:
+        raise InputError(
+            "The file is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with --encoding."
+        )
+    return best.encoding
+
+
+def _delimiter(lines: list[str], decimal: str | None) -> str:
+    from clevercsv import Detector
+
+    if stated := re.fullmatch(r"sep=(.)\s*", lines[0]):  # Excel's own hint.
+        return stated[1]
+    # The later lines are the likelier to be data, and a mark that most of those lack separates nothing.
+    body = [line for line in lines if line.strip()]
+    body = body[min(len(body) // 3, 10) :][:50]
+    marks = [mark for mark in ",;\t|" if 2 * sum(mark in line for line in body) > len(body)]
+    if decimal == "," and not any('"' in line for line in body):
+        marks = [mark for mark in marks if mark != ","]
+    if len(marks) < 2:
+        return marks[0] if marks else ";" if decimal == "," else ","
+    dialect = Detector().detect("".join(lines[:60]), delimiters=marks)
+    if dialect is None or not dialect.delimiter:
+        raise InputError(
+            f"Columns may be separated by {' or '.join(map(repr, marks))}. Say which with --delimiter."
+        )
+    return str(dialect.delimiter)
+
+
+def text_cells(
+    open_file: Callable[[], Any],
+    delimiter: str | None,
+    decimal: str | None,
+    encoding: str | None,
+    header: int | None,
+) -> Cells:
+    with open_file() as file:
+        sample = file.read(CHUNK_BYTES)
+    if len(sample) == CHUNK_BYTES:  # Cut between characters, in UTF-16 as well.
+        sample = sample[
+            : sample.rfind(b"\n") // 2 * 2
+            if sample[:2] in (b"\xff\xfe", b"\xfe\xff")
+            else sample.rfind(b"\n")
+        ]
+    encoding = encoding or (detect_encoding(sample) if sample else "utf_8")
+    text = sample.decode(encoding).removeprefix("\ufeff")
+    if "\0" in text:
+        raise InputError("The file is not a text table. CSV, TSV, Excel and Parquet files can be read.")
+    lines = list(itertools.islice(io.StringIO(text, newline=""), 10 * _SAMPLE_ROWS)) or [""]
+    mark = "\t" if delimiter in ("tab", r"\t") else delimiter or _delimiter(lines, decimal)
+    if len(mark) != 1:
+        raise InputError(f"delimiter must be one character, or 'tab', but it is {mark!r}.")
+    csv.field_size_limit(max(csv.field_size_limit(), CHUNK_BYTES))
+    reader, rows, ends = csv.reader(lines, delimiter=mark), [], [0]
+    for row in itertools.islice(reader, _SAMPLE_ROWS):
+        rows.append([cell.strip() for cell in row])
+        ends.append(reader.line_num)
+    found = find_header(rows, header)
+
+    def chunks() -> Iterator[tuple[Array, list[Any]]]:
+        skipped: list[Any] = []
+
+        def note(row: Any) -> str:
+            skipped.append(row)
+            return "skip"
+
+        if len(rows) == found.skip:
+            yield np.arange(0), [pa.array([], pa.string())] * len(found.names)
+            return
+        # Lines above the data are skipped by count. A header cell may hold a line break, which the count includes.
+        first, done = ends[found.skip] + 1, 0
+        with open_file() as file:
+            batches = pyarrow.csv.open_csv(
+                file,
+                pyarrow.csv.ReadOptions(
+                    use_threads=False,
+                    block_size=CHUNK_BYTES,
+                    skip_rows=first - 1,
+                    column_names=found.names,
+                    encoding=encoding,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=mark,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=note,
+                ),
+                # An empty line is null. An empty pair of quotes is how a one-column file writes a gap.
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(found.names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    quoted_strings_can_be_null=len(found.names) > 1,
+                ),
+            )
+            for batch in batches:
+                numbers = first + done + np.arange(len(batch))
+                left_out = np.array([row.number for row in skipped], dtype=int)
+                numbers += np.searchsorted(left_out - np.arange(len(left_out)), numbers, side="right")
+                for row in skipped:
+                    _refuse_ragged(row, mark, numbers.max(initial=0))
+                done += len(batch)
+                yield numbers, batch.columns
+
+    return Cells(found.names, chunks, {";": None}.get(mark, "."))
+
+
+def _refuse_ragged(row: Any, mark: str, last_data_line: int) -> None:
+    """A line of another width is an error, unless it is blank, or a note below the table."""
+    footnote = row.actual_columns == 1 and row.number > last_data_line and len(row.text.split()) > 1
+    if row.text.strip(f'{mark} \t"\x1a') and not footnote and not row.text.startswith("#"):
+        raise InputError(
+            f"Line {row.number} has {row.actual_columns} cells, but the table has {row.expected_columns} columns: "
+            f"{row.text[:60]!r}. Correct it, or set --delimiter, --decimal or --header."
+        )
+
+
+def _as_text(value: Any) -> str:
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
+
+
+def excel_cells(source: Any, sheet: str | None, header: int | None) -> Cells:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(source)
+        filled = [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
+    except CalamineError as error:
+        raise InputError(f"The file is not a workbook that can be read: {error}.") from error
+    if (sheet is None and len(filled) > 1) or (sheet is not None and sheet not in filled):
+        raise InputError(
+            f"The workbook has the sheets {', '.join(map(repr, filled))}. Choose one with --sheet."
+        )
+    values = book.get_sheet_by_name(sheet or filled[0]).to_python(skip_empty_area=False) if filled else []
+    rows = [[_as_text(value) for value in row] for row in values]
+    found = find_header(rows[:_SAMPLE_ROWS], header)
+    columns = [
+        pa.array([row[k] or None for row in rows[found.skip :]], pa.string()) for k in range(len(found.names))
+    ]
+    return Cells(found.names, lambda: iter([(np.arange(found.skip, len(rows)) + 1, columns)]), ".")

@@ -1,0 +1,45 @@
+"""ArviZ figures with one small panel for each quantity, under titles that may be any text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import arviz_plots as azp
+import numpy as np
+import xarray as xr
+from arviz_stats.ecdf_utils import ecdf_pit
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bayeszoo.core.records import Array
+from bayeszoo.plots.style import DATA, grid, plain
+
+
+def as_tree(values: Array) -> xr.DataTree:
+    """Draws (panel, chain, draw) as a posterior with one variable for each panel."""
+    coords = {"chain": np.arange(values.shape[1]), "draw": np.arange(values.shape[2])}
+    variables = {f"v{k}": (("chain", "draw"), panel) for k, panel in enumerate(values)}
+    return xr.DataTree.from_dict({"posterior": xr.Dataset(variables, coords)})
+
+
+def titled_axes(collection: Any, names: Sequence[object]) -> list[Any]:
+    """The axes of a plot of `as_tree`, under their quantities' names."""
+    axes = [collection.get_target(f"v{k}", {}) for k in range(len(names))]
+    for ax, name in zip(axes, names, strict=True):
+        ax.set_title(plain(name))
+        ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    return axes
+
+
+def uniformity_figure(values: Array, names: Sequence[object], label: str) -> Figure:
+    """The ECDF of independent values (panel, n) less the uniform one, in a simultaneous 99% band."""
+    hidden = dict.fromkeys(["title", "xlabel", "ylabel", "p_value_text", "suspicious_points"], False)
+    collection = azp.plot_ecdf_pit(
+        as_tree(values[:, None].clip(1e-12, 1 - 1e-12)), group="posterior", visuals=hidden, **grid(len(names))
+    )
+    # ArviZ's plot no longer draws the band itself, but still computes it.
+    x, _, lower, upper = ecdf_pit(np.linspace(0, 1, values.shape[1]), 0.99, 500)
+    for ax in titled_axes(collection, names):
+        ax.fill_between(x, lower - x, upper - x, color=DATA, alpha=0.1, linewidth=0, rasterized=True)
+        reach = 1.1 * max(np.max(upper - x), ax.get_ylim()[1])
+        ax.set(xlabel=label, ylim=(-reach, reach))
+    return collection.get_viz("figure")

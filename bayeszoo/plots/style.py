@@ -1,0 +1,77 @@
+"""The look that all figures share, and the record by which a report offers one."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.figure import Figure
+
+#: From Okabe and Ito's palette, which stays distinct under colour blindness.
+SAMPLED, REFERENCE, DATA = "#0072B2", "#D55E00", "#1F2933"
+COLOURS = [SAMPLED, "#E69F00", "#009E73", "#CC79A7", "#56B4E9", REFERENCE, "#7F7F7F", "#B8A900"]
+
+_STYLE: Any = {
+    "axes.prop_cycle": plt.cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "axes.labelsize": 9,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "font.size": 9,
+    "figure.constrained_layout.use": True,
+    # Text stays text in SVG, so the browser supplies any script's glyphs.
+    "svg.fonttype": "none",
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Draw in the project's style. It also works as a decorator, `@styled()`."""
+    with plt.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Dataset.to_array is deprecated")  # Inside ArviZ.
+        yield
+
+
+def plain(label: object, most: int = 44) -> str:
+    """A user's label, shortened and safe from Matplotlib's reading of $ as mathematics."""
+    text = " ".join(str(label).split())
+    text = text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+    return "".join(c for c in text if c.isprintable()).replace("$", r"\$")
+
+
+def grid(panels: int) -> dict[str, Any]:
+    """ArviZ's layout arguments for some small panels."""
+    columns = 2 if panels == 4 else min(panels, 3)
+    size = (5.2, 2.8) if panels == 1 else (3.2 * columns, 2.3 * -(-panels // columns))
+    return {"col_wrap": columns, "figure_kwargs": {"figsize": size}, "backend": "matplotlib"}
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure that is drawn only on request, with its heading and a caption on how to read it."""
+
+    title: str
+    caption: str
+    draw: Callable[[], Figure]
+
+    def figure(self) -> Figure:
+        with styled():
+            return self.draw()
+
+    def svg(self) -> tuple[bytes, float]:
+        """The image, and its width in inches. Artists with many points should be marked `rasterized`."""
+        with styled(), plt.ioff():
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+            figure, buffer = self.draw(), io.BytesIO()
+            figure.savefig(
+                buffer, format="svg", dpi=130, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+            )
+            plt.close(figure)
+        return buffer.getvalue(), figure.get_figwidth()
