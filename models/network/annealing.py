@@ -4,6 +4,8 @@ Particles start uniform and pass through the tables raised to a power that grows
 Gibbs sweep at each. The mean of their accumulated density ratios is unbiased for Z over the uniform's total.
 """
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.special import logsumexp, softmax
 
@@ -40,7 +42,7 @@ def log_total(query: Query, sampling: Sampling) -> tuple[float, float]:
 
     weights = np.full(count, np.log(cards).sum())
     with progress.task("Annealing", sampling.draws) as update:
-        for done, (before, power) in enumerate(zip(powers, powers[1:], strict=False)):
+        for done, (before, power) in enumerate(pairwise(powers)):
             weights += (power - before) * logs[entries()].sum(axis=1)
             sweeper.run(states, sweeper.sweep, rng, values=np.exp(power * logs))
             update(done + 1)

@@ -29,6 +29,11 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
+def is_evidence(X: Any) -> bool:
+    """Whether a first argument is absent or holds one state for each variable, rather than rows."""
+    return X is None or (isinstance(X, Mapping) and not any(np.ndim(value) for value in X.values()))
+
+
 class BayesianNetwork(Queries, TableLearner):  # type: ignore[misc]
     """Discrete variables, each with a table of probabilities given its parents. Given tables need no fit.
 
@@ -242,7 +247,7 @@ class BayesianNetwork(Queries, TableLearner):  # type: ignore[misc]
         do: Findings = None,
     ) -> "pm.Model":
         """With rows, the row-by-row model of the tables. Without, a Categorical for each node."""
-        if X is None or (isinstance(X, Mapping) and not any(np.ndim(value) for value in X.values())):
+        if is_evidence(X):
             return self._node_model(X or evidence, soft, do)
         return super().to_pymc(X, sample_weight=sample_weight)
 

@@ -1,6 +1,7 @@
 """A Markov random field: P(x) = prod_f factor_f[x_f] / Z."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations, product
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -24,6 +25,10 @@ from bayeszoo.estimators.network.question import Findings, Question
 if TYPE_CHECKING:
     import networkx as nx
     import pymc as pm
+
+
+# Past this R-hat the chains are in different modes, and a check does not try a longer run.
+_STUCK = 1.5
 
 
 class MarkovRandomField(Queries, Estimator):  # type: ignore[misc]
@@ -164,6 +169,8 @@ class MarkovRandomField(Queries, Estimator):  # type: ignore[misc]
             np.sqrt(shares * (1 - shares) / found.ess), found.ess, found.ess, found.r_hat
         )
         self.doubts_ += sampled.doubts(network, states.shape, shares, found)
+        if np.any(found.r_hat > _STUCK):
+            self.trace_ = replace(trace, doubts=self.doubts_)
 
     def _point_estimates(self) -> tuple[Draws, Draws]:
         """Nothing is estimated from data, so there is no maximum likelihood. The mode is the best joint state."""
@@ -179,7 +186,8 @@ class MarkovRandomField(Queries, Estimator):  # type: ignore[misc]
             else "P(x) = product of the factors / Z"
         )
         return Description(
-            f"{len(field.cards):,} variables, {len(field.scopes):,} tables; given {self.question_.in_words() or 'nothing'}",
+            f"{len(field.cards):,} variables and {len(field.scopes):,} tables, "
+            f"given {self.question_.in_words() or 'no evidence'}",
             (model,),
             ("none: the tables are given",),
         )

@@ -38,6 +38,11 @@ def _text(content: bytes, path: PathLike) -> str:
         raise InputError(f"{path}, line {line}: This is not UTF-8 text. Save the file as UTF-8.") from None
 
 
+def is_network_file(path: PathLike) -> bool:
+    """Whether a name is that of a network rather than of a table of data."""
+    return re.search(r"\.(bif|bifxml|xmlbif|xml|uai|nc)(\.gz)?$", str(path), re.IGNORECASE) is not None
+
+
 def read(path: PathLike) -> Network:
     """The network in a file, or an InputError with the line and the cause."""
     content = _content(path)
