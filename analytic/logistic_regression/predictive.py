@@ -1,0 +1,67 @@
+"""Class probabilities, averaged over posterior draws from either twin."""
+
+import numpy as np
+from scipy import special
+
+from bayeszoo.core import design
+from bayeszoo.core.records import Array, Draws
+from bayeszoo.core.threads import blocks
+
+# Below this sd of the logits, the second-order expansion errs by less than 4,000 draws' Monte Carlo error.
+_NARROW = 0.3
+_CELLS_AT_ONCE = 2**16
+
+
+class Predictive:
+    """From draws (S, ...) of `coef` and `intercept`."""
+
+    def __init__(self, draws: Draws, center: Array, moments: tuple[Draws, Array] | None = None) -> None:
+        """`center` (p,) is any point within the data. Larger weighted `moments` sharpen the mean."""
+        self.center, self.intercept = center, "intercept" in draws
+        self.theta = self._parameters(draws)
+        self.mean = self.theta.mean(axis=0)
+        if moments is not None:
+            self.mean = np.tensordot(moments[1], self._parameters(moments[0]), 1)
+            self.theta += self.mean - self.theta.mean(axis=0)
+        gaps = (self.theta - self.mean).reshape(len(self.theta), -1) / np.sqrt(len(self.theta))
+        self.covariance = (gaps.T @ gaps).reshape(self.mean.shape * 2)
+
+    def _parameters(self, draws: Draws) -> Array:
+        """(S, K - 1, P), for the logits against the first class."""
+        theta = draws["coef"]
+        if self.intercept:
+            theta = np.concatenate([(draws["intercept"] + theta @ self.center)[..., None], theta], axis=-1)
+        return theta[:, None].copy() if theta.ndim == 2 else theta[:, 1:] - theta[:, :1]
+
+    def log_probabilities(self, X: Array) -> Array:
+        """(K, n), for rows (n, p). Each row's result depends on that row alone."""
+        rows, (count, size) = design.centred(X, self.center, self.intercept), self.mean.shape
+        covariance = np.zeros((count + 1, count + 1, len(rows)))
+        for a in range(count):
+            half = (rows @ self.covariance[a, :, : a + 1].reshape(size, -1)).reshape(len(rows), a + 1, size)
+            covariance[a + 1, 1 : a + 2] = covariance[1 : a + 2, a + 1] = np.einsum("nbj,nj->bn", half, rows)
+        result = special.log_softmax(np.vstack([np.zeros(len(rows)), self.mean @ rows.T]), axis=0)
+        p = np.exp(result)
+        # Var(logit_k - sum_j p_j logit_j), which gives softmax's second derivative along the covariance.
+        pulled = np.einsum("abn,bn->an", covariance, p)
+        variance = np.einsum("aan->an", covariance) - 2 * pulled + np.sum(p * pulled, axis=0)
+        result = special.log_softmax(result + variance / 2, axis=0)
+        wide = np.flatnonzero(variance.max(axis=0) > _NARROW**2)
+        if wide.size:
+            draws = self.theta.transpose(1, 2, 0).copy()
+            for part in blocks(len(wide), max(_CELLS_AT_ONCE // draws[:, 0].size, 1)):
+                result[:, wide[part]] = _averaged(rows[wide[part]] @ draws)
+        return result
+
+
+def _averaged(logits: Array) -> Array:
+    """ln mean softmax (K, n) of logits (K - 1, n, S) against the first class. Nothing underflows to zero."""
+    first = 1.0
+    if logits.max() > 600:
+        top = logits.max(axis=0, initial=0.0)
+        logits -= top
+        first = np.exp(-np.minimum(top, 600))
+    odds = np.exp(np.maximum(logits, -600, out=logits), out=logits)
+    share = 1 / (first + odds.sum(axis=0))
+    totals = np.vstack([np.sum(first * share, axis=-1), np.vecdot(odds, share)])
+    return np.log(totals / logits.shape[-1])

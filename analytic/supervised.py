@@ -1,0 +1,69 @@
+"""A generative classifier as a set of conjugate parts.
+
+    y ~ Categorical(class_p),   x | y ~ the product of the parts' distributions for that class
+
+The classes are observed, so the likelihood factorises over the parts. With independent priors the posterior
+does too: each part updates by itself, the evidence is the product of theirs, and P(y | x, data) is proportional
+to the product of their posterior predictives. Parts go by variable name, except `GAUSSIAN`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from bayeszoo.analytic import dirichlet_multinomial, gamma_poisson, gaussian
+from bayeszoo.core.counts import Dirichlet, Gamma
+from bayeszoo.core.gaussian import GaussianPrior
+from bayeszoo.core.records import Draws
+from bayeszoo.core.reference import Reference
+from bayeszoo.core.supervised import GAUSSIAN
+
+#: Priors, posteriors or statistics, by part.
+type Parts = dict[str, Any]
+
+_FAMILIES: dict[type, Any] = {Dirichlet: dirichlet_multinomial, Gamma: gamma_poisson, GaussianPrior: gaussian}
+
+
+def update(priors: Parts, statistics: Parts) -> Parts:
+    return {name: _FAMILIES[type(prior)].update(prior, statistics[name]) for name, prior in priors.items()}
+
+
+def log_evidence(priors: Parts, statistics: Parts) -> float:
+    """ln P(X, y). The priors must be proper."""
+    return sum(_FAMILIES[type(prior)].log_evidence(prior, statistics[name]) for name, prior in priors.items())
+
+
+def _by_variable(estimates: Parts) -> Draws:
+    return {name: value for name, value in estimates.items() if name != GAUSSIAN} | estimates.get(
+        GAUSSIAN, {}
+    )
+
+
+def mean(posteriors: Parts) -> Draws:
+    return _by_variable({name: _FAMILIES[type(part)].mean(part) for name, part in posteriors.items()})
+
+
+def mode(posteriors: Parts) -> Draws:
+    return _by_variable({name: _FAMILIES[type(part)].mode(part) for name, part in posteriors.items()})
+
+
+def maximum_likelihood(priors: Parts, statistics: Parts) -> Draws:
+    """The priors give only the structure."""
+    estimates = {}
+    for name, prior in priors.items():
+        structure = (prior,) if name == GAUSSIAN else ()
+        estimates[name] = _FAMILIES[type(prior)].maximum_likelihood(*structure, statistics[name])
+    return _by_variable(estimates)
+
+
+def reference(posteriors: Parts) -> Reference:
+    """The posteriors must be proper."""
+    parts = [
+        gaussian.reference(part) if name == GAUSSIAN else _FAMILIES[type(part)].reference(part, name)
+        for name, part in posteriors.items()
+    ]
+
+    def draw(rng: np.random.Generator, size: int) -> Draws:
+        return {name: values for part in parts for name, values in part.draw(rng, size).items()}
+
+    return Reference({name: marginal for part in parts for name, marginal in part.marginals.items()}, draw)

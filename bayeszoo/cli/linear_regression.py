@@ -1,0 +1,5 @@
+"""Linear regression from a file."""
+
+from bayeszoo.cli.design import Adapter
+
+__all__ = ["Adapter"]

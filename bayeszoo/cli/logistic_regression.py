@@ -1,0 +1,5 @@
+"""Logistic regression from a file."""
+
+from bayeszoo.cli.design import Adapter
+
+__all__ = ["Adapter"]

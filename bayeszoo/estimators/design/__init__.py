@@ -1,0 +1,1 @@
+"""From a table's columns to the design matrix of a regression."""

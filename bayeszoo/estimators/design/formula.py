@@ -1,0 +1,234 @@
+"""Design matrices from formulas, by formulaic.
+
+formulaic evaluates Python, and a saved model holds its formula. So that opening a file never runs code, a
+formula may use only columns, arithmetic, comparisons, formulaic's transforms and NumPy's elementwise functions.
+"""
+
+import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import formulaic
+import numpy as np
+import pandas as pd
+from formulaic.errors import FormulaicError
+from formulaic.parser.types import Factor
+from formulaic.transforms import TRANSFORMS
+from formulaic.utils.code import sanitize_variable_names
+from formulaic.utils.stateful_transforms import stateful_eval
+
+from bayeszoo.core.design import MAX_COLUMNS
+from bayeszoo.core.errors import InputError
+from bayeszoo.core.records import Array, record
+from bayeszoo.estimators import inputs, labels
+from bayeszoo.estimators.inputs import as_label, nearest
+from bayeszoo.estimators.labels import Labels
+
+_STATEFUL = {"bs", "cc", "cr", "cs", "center", "poly", "scale", "standardize"}
+_CONTRASTS = {"Treatment", "Sum", "Helmert", "Diff", "Poly"}
+_FUNCTIONS = {"C", "I", "abs", "log", "log2", "log10", "exp", "exp2", "exp10"} | _STATEFUL | _CONTRASTS
+_ATTRIBUTES = {
+    "np": {name for name, value in vars(np).items() if isinstance(value, np.ufunc)} | {"clip", "where", "pi"},
+    "contr": {"treatment", "SAS", "sum", "helmert", "diff", "poly"},
+}
+_SYNTAX = (
+    *(ast.Call, ast.keyword, ast.Constant, ast.List, ast.Tuple, ast.BinOp, ast.UnaryOp, ast.Compare),
+    *(ast.operator, ast.unaryop, ast.cmpop, ast.expr_context),
+)
+
+
+@contextmanager
+def _explained(text: str) -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except InputError:
+        raise
+    except (FormulaicError, SyntaxError, TypeError, ValueError, ArithmeticError) as error:
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise InputError(f"Cannot use the formula {text!r}: {reason}.") from error
+
+
+def _columns_in(factor: Any) -> list[str]:
+    """The names that a factor reads. It is refused if it could do anything but compute with them."""
+    if factor.eval_method is not Factor.EvalMethod.PYTHON:
+        return [factor.expr] if factor.eval_method is Factor.EvalMethod.LOOKUP else []
+    aliases: dict[str, str] = {}
+    tree = ast.parse(sanitize_variable_names(factor.expr, {}, aliases), mode="eval").body
+
+    def walk(node: ast.AST, called: bool = False, stateful: bool = False) -> Iterator[str]:
+        match node:
+            case ast.Name(name) if name in (_FUNCTIONS if called else _CONTRASTS):
+                return
+            case ast.Name(name) if not called:
+                yield aliases.get(name, name)
+                return
+            case ast.Attribute(ast.Name(module), name) if name in _ATTRIBUTES.get(module, ()):
+                return
+        # formulaic pastes the text of a stateful call into code, between quotes.
+        quoting = stateful and isinstance(node, ast.Constant) and set(str(node.value)) & set("\"'\\")
+        if called or quoting or not isinstance(node, _SYNTAX):
+            raise InputError(
+                f"A formula cannot use {ast.unparse(node)!r}. It takes columns, arithmetic, comparisons, "
+                f"np.log and the like, and {', '.join(sorted(_FUNCTIONS))}. Compute anything else as a column."
+            )
+        function = node.func if isinstance(node, ast.Call) else None
+        for child in ast.iter_child_nodes(node):
+            yield from walk(child, child is function, stateful or getattr(function, "id", "") in _STATEFUL)
+
+    return list(walk(tree))
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """The `response` factor, if any, the right side's `terms`, and the columns that each side reads."""
+
+    response: Any
+    terms: Any
+    targets: tuple[str, ...]
+    predictors: tuple[str, ...]
+
+    @property
+    def intercept(self) -> bool:
+        return any(term.degree == 0 for term in self.terms)
+
+    @property
+    def factors(self) -> list[Any]:
+        return list(dict.fromkeys(factor for term in self.terms if term.degree for factor in term.factors))
+
+
+@lru_cache(64)
+def parse(text: str, available: tuple[str, ...], intercept: bool) -> Parsed:
+    """`available` are the columns that "." stands for. Without `intercept`, the formula's own is taken out."""
+    with _explained(text):
+        whole = formulaic.Formula(text, _context={"__formulaic_variables_available__": available})
+        left, right = getattr(whole, "lhs", ()), getattr(whole, "rhs", whole)
+        if (
+            not isinstance(right, formulaic.SimpleFormula)
+            or isinstance(left, formulaic.StructuredFormula)
+            or sum(len(term.factors) for term in left) > 1
+        ):
+            raise InputError(
+                f"The formula {text!r} must have the form 'y ~ a + b' or 'a + b', with one response."
+            )
+        response = left[0].factors[0] if len(left) else None
+        terms = formulaic.SimpleFormula([term for term in right if intercept or term.degree])
+        predictors = [name for term in terms for factor in term.factors for name in _columns_in(factor)]
+        targets = _columns_in(response) if response is not None else []
+    return Parsed(response, terms, tuple(dict.fromkeys(targets)), tuple(dict.fromkeys(predictors)))
+
+
+def select(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
+    """The columns that a formula reads."""
+    for name in names:
+        if name not in frame.columns:
+            raise InputError(
+                f"The formula uses {name!r}, which is not a column of X. {nearest(name, frame.columns)}"
+            )
+    return frame[list(names)]
+
+
+def _evaluate(factor: Any, frame: pd.DataFrame, state: dict[str, Any]) -> Any:
+    if factor.eval_method is Factor.EvalMethod.LOOKUP:
+        return frame[factor.expr]
+    return stateful_eval(factor.expr, TRANSFORMS | dict(frame.items()), None, state, None)
+
+
+def _as_levels(factor: Any, frame: pd.DataFrame, state: dict[str, Any]) -> pd.Series | None:
+    """A categorical factor's values, or None for any other factor."""
+    values = _evaluate(factor, frame, state)
+    marked = getattr(getattr(values, "__formulaic_metadata__", None), "kind", None) is Factor.Kind.CATEGORICAL
+    values = getattr(values, "__wrapped__", values)
+    if marked or (isinstance(values, pd.Series) and values.dtype.kind == "O"):
+        return pd.Series(values, frame.index, name=factor.expr)
+    return None
+
+
+@record("design.formula")
+class Formula:
+    """A formula, with what the first rows fixed.
+
+    state: of transforms such as `center`. levels: of each categorical factor. names: of the design's columns.
+    derived: the columns, such as x:z, that are built from the same data as a simpler one.
+    """
+
+    text: str
+    available: tuple[str, ...]
+    intercept: bool
+    state: dict[str, Any]
+    levels: dict[str, Labels]
+    names: tuple[str, ...] = ()
+    derived: tuple[int, ...] = ()
+
+    @property
+    def parsed(self) -> Parsed:
+        return parse(self.text, self.available, self.intercept)
+
+    def learned(self, frame: pd.DataFrame, targets: pd.DataFrame) -> "Formula":
+        """With the state, levels and names that these rows give."""
+        parsed, state, levels = self.parsed, dict(self.state), {}
+        with _explained(self.text):
+            if parsed.response is not None:
+                _evaluate(parsed.response, targets, state)
+            for factor in parsed.factors:
+                if (values := _as_levels(factor, frame, state)) is not None:
+                    levels[factor.expr] = labels.encode(values, "X")[1]
+            for term in parsed.terms:
+                if (
+                    size := np.prod([float(len(levels.get(f.expr, "1"))) for f in term.factors])
+                ) > MAX_COLUMNS:
+                    raise InputError(
+                        f"{term} would make {size:,.0f} columns, and the limit is {MAX_COLUMNS:,}. Is it an ID?"
+                    )
+            draft = replace(self, state=state, levels=levels)
+            spec = draft._spec().get_model_matrix(frame.iloc[:1]).model_spec
+        # C(x, levels=...) overrides the levels found.
+        levels = {expr: tuple(map(as_label, spec.encoder_state[expr][1]["categories"])) for expr in levels}
+        used, derived = set(), []
+        for term in sorted(parsed.terms, key=lambda term: (term.degree, not _is_plain(term))):
+            columns = {name for factor in term.factors for name in _columns_in(factor)}
+            derived += [j - parsed.intercept for j in spec.term_indices[term]] if columns & used else []
+            used |= columns
+        return replace(
+            draft, levels=levels, names=tuple(spec.column_names[parsed.intercept :]), derived=tuple(derived)
+        )
+
+    def _spec(self) -> Any:
+        encoders = {
+            expr: (Factor.Kind.CATEGORICAL, {"categories": list(own)}) for expr, own in self.levels.items()
+        }
+        return formulaic.ModelSpec(
+            self.parsed.terms,
+            output="numpy",
+            na_action="ignore",
+            transform_state=self.state,
+            encoder_state=encoders,
+        )
+
+    def matrix(self, frame: pd.DataFrame) -> Array:
+        """The design (n, p), without the intercept's column."""
+        if not (len(frame) and self.names):
+            return np.empty((len(frame), len(self.names)))
+        with _explained(self.text):
+            for factor in self.parsed.factors:
+                if factor.expr in self.levels:
+                    labels.encode(_as_levels(factor, frame, self.state), "X", self.levels[factor.expr])
+            matrix = np.asarray(self._spec().get_model_matrix(frame.reset_index(drop=True)), dtype=float)
+        return inputs.real(
+            pd.DataFrame(matrix[:, self.parsed.intercept :], frame.index, self.names, copy=False), "X"
+        )
+
+    def response(self, targets: pd.DataFrame) -> pd.Series:
+        """The left side's values."""
+        with _explained(self.text):
+            values = _evaluate(self.parsed.response, targets, self.state)
+            return pd.Series(
+                getattr(values, "__wrapped__", values), targets.index, name=self.parsed.response.expr
+            )
+
+
+def _is_plain(term: Any) -> bool:
+    return all(factor.eval_method is Factor.EvalMethod.LOOKUP for factor in term.factors)

@@ -1,0 +1,324 @@
+"""Linear regression: y ~ Normal(intercept + x . coef, sigma^2), under a normal-inverse-gamma prior."""
+
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
+
+from bayeszoo.analytic import linear_regression
+from bayeszoo.analytic.linear_regression import Posterior
+from bayeszoo.core import design, options
+from bayeszoo.core.design import Factor
+from bayeszoo.core.errors import InputError
+from bayeszoo.core.linear_regression import Prior, factorise, freedom, make_prior
+from bayeszoo.core.records import Array, Draws
+from bayeszoo.core.reference import Reference
+from bayeszoo.core.supervised import Table
+from bayeszoo.core.threads import blocks, thread_map
+from bayeszoo.core.trace import Sampling, Trace
+from bayeszoo.estimators import inputs
+from bayeszoo.estimators.base import Description, Example, Seed, interval_levels, seed_from
+from bayeszoo.estimators.design.base import Regression
+from bayeszoo.estimators.design.matrix import indicators, require_width
+from bayeszoo.estimators.inputs import Batch
+from bayeszoo.estimators.labels import Coords
+from bayeszoo.estimators.rows import Encoded
+from bayeszoo.estimators.statistics import StatisticsEstimator
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
+    """The `intercept`, the coefficients `coef` (p,) and the noise sd `sigma`, all in the data's units.
+
+    noise_variance: a known sigma^2. Then there is no variable `sigma`.
+    prior: None for a weak prior scaled from the data; "evidence" for the scale with the highest evidence;
+        "flat" for least squares; or a dict with any of coef_mean, coef_variance (a number, p numbers or a
+        matrix), intercept_mean, intercept_variance, and the shape and scale of sigma^2's inverse-gamma. With
+        unknown noise those variances are multiples of sigma^2. An infinite variance is flat.
+    """
+
+    def __init__(
+        self,
+        noise_variance: float | None = None,
+        fit_intercept: bool = True,
+        *,
+        formula: str | None = None,
+        prior: Any = None,
+        missing: str = "error",
+        method: str = "auto",
+        draws: int | None = None,
+        tune: int | None = None,
+        chains: int = 4,
+        random_state: Seed = None,
+    ) -> None:
+        self.noise_variance, self.fit_intercept, self.formula = noise_variance, fit_intercept, formula
+        self.prior, self.missing = prior, missing
+        self.method, self.draws, self.tune, self.chains, self.random_state = (
+            method,
+            draws,
+            tune,
+            chains,
+            random_state,
+        )
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """X is (n, p), with numbers, text or categories, and y is (n,)."""
+        return self._fit(X=X, y=y, sample_weight=sample_weight)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows. The result is that of one `fit`, except that a formula keeps the first call's levels and state."""
+        return self._partial_fit(X=X, y=y, sample_weight=sample_weight)
+
+    @staticmethod
+    def _example() -> Example:
+        from sklearn.datasets import load_diabetes
+
+        diabetes = load_diabetes(as_frame=True, scaled=False)
+        return Example(
+            "How do age, body mass, blood pressure and triglycerides foretell a year's progress of diabetes?",
+            "Efron, Hastie, Johnstone and Tibshirani (2004), as bundled with scikit-learn",
+            {"X": diabetes.data[["age", "bmi", "bp", "s5"]], "y": diabetes.target.rename("progress")},
+        )
+
+    # Statistics: the factor of the numbers, an indicator for every level, and y.
+
+    def _read_target(self, batch: Batch, known: Coords) -> tuple[Array, Coords]:
+        return inputs.real(self._response(batch).column("y"), "y"), {}
+
+    def _statistics(self, rows: Encoded) -> Factor:
+        table, levels = rows.given, sum(map(len, rows.coords.values()))
+        require_width(table.numbers.shape[1], self.schema_, rows.coords)
+        width, weighted = table.numbers.shape[1] + levels + 1, np.any(rows.weight != 1)
+
+        def factor(part: slice) -> Factor:
+            marks = indicators(table.codes[part], levels)
+            return Factor.of(
+                table.numbers[part], marks, rows.y[part], weights=rows.weight[part] if weighted else None
+            )
+
+        return reduce(Factor.merge, thread_map(factor, blocks(len(rows), max(2**17 // width, 4 * width))))
+
+    def _columns_among(self, statistics: Factor, old: Coords, new: Coords) -> Array:
+        """Where the numbers, the new levels and y are in statistics with the old levels, or -1."""
+        size = len(statistics.mean)
+        if self.formula_ is not None:
+            return np.arange(size)
+        numbers, levels = len(self.schema_.places["numbers"]), self.schema_.level_positions(old, new)
+        return np.concatenate([np.arange(numbers), np.where(levels < 0, -1, levels + numbers), [size - 1]])
+
+    def _widen(self, statistics: Factor, old: Coords, new: Coords) -> Factor:
+        if old == new:
+            return statistics
+        require_width(len(self.schema_.places["numbers"]), self.schema_, new)
+        return statistics.take(self._columns_among(statistics, old, new))
+
+    @cached_property
+    def _factor(self) -> Factor:
+        """The factor of [design, y]."""
+        columns = self._columns_among(self.tally_.statistics, self.tally_.coords, self.coords_)
+        return self.tally_.statistics.take(columns[[*self.design_.order, -1]])
+
+    def _make_prior(self) -> Prior:
+        self._require_data(self.tally_.rows)
+        self._set_design(self.tally_.statistics.mean[len(self.schema_.places["numbers"]) : -1])
+        noise = self.noise_variance
+        noise = None if noise is None else float(options.positive("noise_variance", noise))
+        prior = make_prior(self.prior, self._factor, self._intercept, noise, self._derived)
+        if not prior.proper:
+            with self._naming_columns():
+                factorise(self._factor, prior)
+        return prior
+
+    # The twins.
+
+    def _variables(self) -> dict[str, tuple[str, ...]]:
+        return self._coefficient_dims() | ({"sigma": ()} if self.prior_.noise_variance is None else {})
+
+    def _solve(self) -> Posterior:
+        return linear_regression.posterior(self._factor, self.prior_)
+
+    def _reference(self) -> Reference:
+        return linear_regression.reference(self.solution_)
+
+    def _run_sampler(self, sampling: Sampling) -> Trace:
+        from bayeszoo.models import linear_regression, nuts
+
+        return nuts.sample(linear_regression.target(self.prior_, self._factor), sampling)
+
+    def _pymc_model(self, rows: Encoded) -> "pm.Model":
+        from bayeszoo.models import linear_regression
+
+        return linear_regression.model(
+            self.prior_, self.design_.matrix(rows.given), rows.y, self._pymc_rows(rows)
+        )
+
+    # Results.
+
+    def _fitted(self) -> Posterior:
+        """The posterior in closed form or, for a sampled fit, the one with the moments of the draws."""
+        check_is_fitted(self)
+        if self.trace_ is None:
+            return self.solution_
+        center, draws = (
+            self._factor.mean[:-1] * self.prior_.coefficients.intercept,
+            self._with_coef(self._posterior_draws()),
+        )
+        return linear_regression.matched(
+            draws, center, self.prior_.noise_variance, freedom(self._factor, self.prior_)
+        )
+
+    @property
+    def coef_(self) -> Array:
+        """The posterior mean of the coefficients, (p,)."""
+        return self._centre()["coef"]
+
+    @property
+    def intercept_(self) -> float:
+        """The posterior mean of the intercept; 0 without one."""
+        return float(self._centre().get("intercept", 0.0))
+
+    @property
+    def spread_(self) -> Array:
+        """The sd (p,) of each column of the design."""
+        return self._factor.spread(True)[:-1]
+
+    def _centre(self) -> Draws:
+        return linear_regression.location(self._fitted())
+
+    @property
+    def posterior_(self) -> Any:
+        """The intercept and coefficients as one frozen `multivariate_t`, or `multivariate_normal` for known noise."""
+        return linear_regression.joint(self._exact("posterior_"))
+
+    def _log_evidence(self) -> float:
+        if self.solution_.log_evidence is None:
+            raise AttributeError("An improper prior has no evidence: use the default prior.")
+        return self.solution_.log_evidence
+
+    def _point_estimates(self) -> tuple[Draws, Draws]:
+        return linear_regression.maximum_likelihood(self._factor, self.prior_), linear_regression.mode(
+            self._solve()
+        )
+
+    def _describe(self) -> Description:
+        prior, fit = self.prior_, self._solve()
+        known = prior.noise_variance is not None
+        if known:
+            noise = f"sigma^2 = {prior.noise_variance:.4g}, known"
+        elif prior.scale > 0:
+            noise = f"sigma^2 ~ InverseGamma(shape = {prior.shape:.4g}, scale = {prior.scale:.4g})"
+        else:
+            noise = f"sigma^2 has the improper density (sigma^2)^{-prior.shape - 1:g}"
+        sd = design.norms(fit.factor.T)[int(fit.intercept) :] * (np.sqrt(fit.noise) if known else 1.0)
+        notes = self._prior_notes(prior.coefficients, sd)
+        if not known and self._factor.count <= len(fit.mean):
+            notes += ("With no more rows than coefficients, sigma rests on the prior.",)
+        return Description(
+            self._data_in_words(),
+            (
+                f"y ~ Normal({'intercept + ' * fit.intercept}x . coef, sd = sigma)",
+                *filter(None, [self.formula]),
+            ),
+            (*self._prior_in_words(prior.coefficients, "" if known else "sigma * "), noise),
+            notes,
+        )
+
+    # New rows.
+
+    def _moments(self, fit: Posterior, table: Table, noise: bool = True) -> Array:
+        """The Student-t location and scale (n, 2) of new rows, or without `noise` of their expectations."""
+        X, coef = self.design_.matrix(table), fit.mean[int(fit.intercept) :]
+        variance = fit.noise * (noise + linear_regression.leverage(fit, X)) + self.design_.unknown_variance(
+            table, coef
+        )
+        return np.column_stack([linear_regression.expected(fit, X), np.sqrt(variance)])
+
+    def predictive(self, X: Any, noise: bool = True) -> Any:
+        """Each new row's y as a frozen SciPy Student-t, or normal; without `noise`, the regression line's value."""
+        fit = self._fitted()
+        return linear_regression.student(
+            fit.dof, *self._each_block(X, lambda t: self._moments(fit, t, noise)).T
+        )
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The posterior mean (n,) of each row's y. `return_std` adds the predictive sd, which includes the noise."""
+        fit = self._fitted()
+        if not return_std:
+            return self._each_block(
+                X, lambda table: linear_regression.expected(fit, self.design_.matrix(table))
+            )
+        widening = np.array(
+            [1.0, linear_regression.student(fit.dof, 0.0, 1.0).std() if fit.dof > 2 else np.inf]
+        )
+        return tuple(self._each_block(X, lambda table: self._moments(fit, table) * widening).T)
+
+    def predict_interval(self, X: Any, ci_prob: float = 0.89, noise: bool = True) -> tuple[Array, Array]:
+        """The ends (n,) of each new row's equal-tailed interval; without `noise`, of the regression line's."""
+        fit = self._fitted()
+        quantiles = linear_regression.student(fit.dof, 0.0, 1.0).ppf(interval_levels(ci_prob))
+        mixing = np.array([np.ones(2), quantiles])
+        low, high = self._each_block(X, lambda table: self._moments(fit, table, noise) @ mixing).T
+        return low, high
+
+    def sample(self, X: Any, n_samples: int = 1, random_state: Seed = None) -> Array:
+        """Joint posterior predictive draws of y, (n_samples, n)."""
+        check_is_fitted(self)
+        rng = np.random.default_rng(seed_from(self.random_state if random_state is None else random_state))
+        draws = self._posterior_draws(options.whole("n_samples", n_samples), rng)
+        means = self._each_block(X, lambda table: self._line(draws, table).T).T
+        return rng.normal(means, self._sigma(draws))
+
+    def _line(self, draws: Draws, table: Table) -> Array:
+        """(S, n)."""
+        draws = self._with_coef(draws)
+        return draws["coef"] @ self.design_.matrix(table).T + np.reshape(draws.get("intercept", 0.0), (-1, 1))
+
+    def _sigma(self, draws: Draws) -> Array:
+        return draws["sigma"][:, None] if "sigma" in draws else np.sqrt(self.prior_.noise_variance)
+
+    def _log_likelihood(self, draws: Draws, rows: Encoded) -> Array:
+        return stats.norm.logpdf(rows.y, self._line(draws, rows.given), self._sigma(draws))
+
+    def _simulate(self, draws: Draws, rows: Encoded, rng: np.random.Generator) -> Array:
+        return rng.normal(self._line(draws, rows.given), self._sigma(draws))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R^2 of `predict`, on the scale of the formula's left side if there is one."""
+        rows = self._new_rows({"X": X, "y": y, "sample_weight": sample_weight})
+        expected = linear_regression.expected(self._fitted(), self.design_.matrix(rows.given))
+        return float(r2_score(rows.y, expected, sample_weight=rows.weight))
+
+    def log_predictive(self, X: Any, y: Any = None) -> Array:
+        """The log posterior predictive density (n,) of each row's y."""
+        rows, fit = self._new_rows({"X": X, "y": y}), self._fitted()
+        return linear_regression.student(fit.dof, *self._moments(fit, rows.given).T).logpdf(rows.y)
+
+    def leave_one_out(self, *args: Any, **kwargs: Any) -> Array:
+        """The exact log density (n,) of each row's y given all the others, under `prior_`.
+
+        A loaded or updated model needs `fit`'s arguments again. Of a weighted row, one copy is left out.
+        """
+        return self._exact_leave_one_out(self._fitted_rows(*args, **kwargs))
+
+    def _exact_leave_one_out(self, rows: Encoded) -> Array:
+        if np.any(rows.weight < 1):
+            raise InputError("To leave out one copy of a row, each sample_weight must be 0, or 1 or more.")
+        fit, parts = self._solve(), (rows.take(part) for part in blocks(len(rows), 2**14))
+        return np.concatenate(
+            [linear_regression.leave_one_out(fit, self.design_.matrix(p.given), p.y) for p in parts]
+        )
+
+    def _predict_table(self, arguments: dict[str, Any], length: int) -> pd.DataFrame:
+        """What the CLI writes for new rows."""
+        (mean, sd), (lower, upper) = (
+            self.predict(arguments["X"], return_std=True),
+            self.predict_interval(arguments["X"]),
+        )
+        return pd.DataFrame({"expected": mean, "sd": sd, "lower": lower, "upper": upper})

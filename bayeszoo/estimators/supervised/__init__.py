@@ -1,0 +1,1 @@
+"""What the models that predict y from the columns of X share."""
