@@ -57,5 +57,7 @@ def relabel(values: Array, orders: Array, axis: int | None = None) -> Array:
     """
     leading = orders.ndim - 1
     axis = leading if axis is None else axis
+    if not leading:
+        return values.take(orders, axis)
     draws = np.indices(orders.shape, sparse=True)[:-1]
     return np.moveaxis(np.moveaxis(values, axis, leading)[(*draws, orders)], leading, axis)

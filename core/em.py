@@ -4,7 +4,6 @@ A model supplies `expect(parameters) -> (objective, statistics)` and `maximise(s
 The loop never sees the data, so an E-step may run on threads, on chunks of a file or on a cluster.
 """
 
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeszoo.core import progress
-from bayeszoo.core.errors import ConvergenceWarning
+from bayeszoo.core.errors import ConvergenceWarning, warn
 from bayeszoo.core.records import Array
 
 # A ratio of successive gains nearer to one than this is rounding noise or a plateau.
@@ -78,11 +77,12 @@ def climb[P, S](
     return Climb(parameters, statistics, np.array(history), converged)
 
 
+def unfinished(iterations: int) -> str:
+    """The sentence for a climb that was cut short, as an estimator's `doubts_` hold it."""
+    return f"EM was still improving after {iterations} iterations. Raise max_iter, or loosen tol."
+
+
 def warn_unless_converged(converged: bool, iterations: int) -> None:
     """Tell the user that the climb whose result they get was cut short."""
     if not converged:
-        warnings.warn(
-            f"EM was still improving after {iterations} iterations. Raise max_iter, or loosen tol.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
+        warn(ConvergenceWarning(unfinished(iterations)))

@@ -1,0 +1,179 @@
+"""Gaussian mixtures against scikit-learn's EM and a hand-written PyMC model. Run: python -m benchmarks.mixture"""
+
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness import best_time, fresh, least_ess, main, row, timed
+
+FAITHFUL = Path(__file__).resolve().parents[2] / "shared" / "data" / "tables" / "faithful.csv"
+
+
+def faithful():
+    return pd.read_csv(FAITHFUL, index_col=0).to_numpy(float)
+
+
+def clusters(rows, columns, size, distance, seed=2024):
+    """Clusters of unequal sizes and shapes, whose centres lie about `distance` sds apart."""
+    rng = np.random.default_rng(seed)
+    label = rng.choice(size, rows, p=rng.dirichlet(np.full(size, 10)))
+    X = rng.normal(size=(rows, columns))
+    for k in range(size):
+        shape = np.eye(columns) + rng.normal(0, 0.3 / columns**0.5, (columns, columns))
+        X[label == k] = X[label == k] @ shape + rng.normal(0, distance / (2 * columns) ** 0.5, columns)
+    return X
+
+
+def _on_best_threads(work, repeats):
+    """scikit-learn is often faster on one thread, so it gets the better of the two."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        single = best_time(work, repeats)
+    return min(single, best_time(work, repeats))
+
+
+def iteration():
+    """The time that further iterations add to a fit from one start. Clusters overlap, so no row can be skipped."""
+    from sklearn.mixture import GaussianMixture
+
+    import bayeszoo as bz
+
+    warnings.simplefilter("ignore")
+    for rows, columns, size, target in [(1_000_000, 2, 4, 10), (200_000, 10, 8, 10), (50_000, 50, 10, 4)]:
+        X = clusters(rows, columns, size, 3)
+        start = {"weights_init": np.full(size, 1 / size), "means_init": X[:size] / 4, "tol": 0}
+        start["precisions_init"] = np.tile(np.eye(columns), (size, 1, 1))
+        ours = [
+            bz.GaussianMixture(size, prior="flat", method="analytic", max_iter=n, **start) for n in (1, 4)
+        ]
+        peers = [
+            GaussianMixture(size, reg_covar=0, init_params="random_from_data", max_iter=n, **start)
+            for n in (1, 4)
+        ]
+        times = [best_time(partial(model.fit, X), 5) for model in ours]
+        peer_times = [_on_best_threads(partial(model.fit, X), 2) for model in peers]
+        np.testing.assert_allclose(ours[1].means_, peers[1].means_, atol=1e-8)
+        each = [1e3 * (long - short) / 3 for short, long in (times, peer_times)]
+        row(f"One EM iteration, {rows:,} x {columns} x {size}", *each, "ms", target)
+
+
+def whole_fit():
+    """Medians over seeds. The gain is our log-likelihood a row less the peer's: by default, and with a flat prior."""
+    from sklearn.mixture import GaussianMixture
+
+    import bayeszoo as bz
+
+    cases = [
+        (300, 2, 2, 12),
+        (300, 2, 3, 5),
+        (1000, 5, 4, 8),
+        (2000, 20, 5, 12),
+        (5000, 3, 10, 20),
+        (20_000, 5, 4, 6),
+    ]
+    for rows, columns, size, distance in [*cases, (20_000, 50, 5, 12), (200_000, 10, 8, 10)]:
+        X, found = clusters(rows, columns, size, distance), []
+        for seed in range(5 if rows <= 5000 else 1):
+            peer = GaussianMixture(size, n_init=5, random_state=seed)
+            peer_time = _on_best_threads(partial(peer.fit, X), 3 if rows <= 5000 else 1)
+            ours, flat = (
+                bz.GaussianMixture(size, prior=p, method="analytic", random_state=seed)
+                for p in (None, "flat")
+            )
+            # The peer's idle threads spin for a moment.
+            time.sleep(0.2)
+            own_time = best_time(partial(ours.fit, X))
+            found.append(
+                [1e3 * own_time, 1e3 * peer_time, *(m.fit(X).score(X) - peer.score(X) for m in (ours, flat))]
+            )
+        own_time, peer_time, gain, flat_gain = np.median(found, axis=0)
+        row(
+            f"Whole EM fit, {rows:,} x {columns} x {size} (gain {gain:+.4f}; flat {flat_gain:+.4f})",
+            own_time,
+            peer_time,
+            "ms",
+            5,
+        )
+
+
+def hand_written(X, size):
+    import pymc as pm
+
+    X, columns = (X - X.mean(axis=0)) / X.std(axis=0), X.shape[1]
+    with pm.Model() as model:
+        weight, mu = pm.Dirichlet("weight", np.ones(size)), pm.Normal("mu", 0, 2, shape=(size, columns))
+        roots = [
+            pm.LKJCholeskyCov(f"root{k}", n=columns, eta=2, sd_dist=pm.HalfNormal.dist(1))[0]
+            for k in range(size)
+        ]
+        pm.Mixture("X", weight, [pm.MvNormal.dist(mu[k], chol=roots[k]) for k in range(size)], observed=X)
+    return model
+
+
+def _draw_rates(name, X, size, **lengths):
+    """The peer's compilation is not timed, it starts at k-means, and its chains are judged one by one."""
+    import nutpie
+    from sklearn.cluster import KMeans
+
+    import bayeszoo as bz
+
+    model = bz.GaussianMixture(size, random_state=0).fit(X)
+    seconds = best_time(partial(model.fit, X), 2)
+    assert model.converged_
+    centres = (
+        KMeans(size, n_init=5, random_state=0).fit((X - X.mean(axis=0)) / X.std(axis=0)).cluster_centers_
+    )
+    peer = hand_written(X, size)
+    compiled = nutpie.compile_pymc_model(peer, initial_points={"mu": centres}, jitter_rvs=set())
+    peer_seconds, tree = timed(lambda: nutpie.sample(compiled, seed=0, progress_bar=False, **lengths))
+    names = ["weight", "mu", *(f"root{k}" for k in range(size))]
+    peer_ess = sum(least_ess(tree.sel(chain=[chain]), names) for chain in range(lengths["chains"]))
+    row(
+        f"Effective draws, {name}",
+        least_ess(model.idata_) / seconds,
+        peer_ess / peer_seconds,
+        "/s",
+        20,
+        higher=True,
+    )
+
+
+def draws_small():
+    _draw_rates("Old Faithful", faithful(), 2, chains=4, tune=400, draws=1000)
+
+
+def draws_large():
+    _draw_rates("20,000 x 5 x 4", clusters(20_000, 5, 4, 6), 4, chains=2, tune=120, draws=300)
+
+
+def first_verdict():
+    imports = "from benchmarks.mixture import faithful, hand_written\n"
+    check = "import bayeszoo as bz\nassert bz.check(bz.GaussianMixture(2, random_state=0), faithful()).verdict == 'agree'"
+    fit = "import pymc as pm\npm.sample(model=hand_written(faithful(), 2), chains=4, nuts_sampler='nutpie', quiet=True, random_seed=0)"
+    row(
+        "First verdict on Old Faithful, empty caches",
+        fresh(imports + check, True).seconds,
+        fresh(imports + fit, True).seconds,
+        "s",
+        2,
+    )
+
+
+def memory():
+    """Each process holds the 16 MB of data and both libraries."""
+    start = (
+        "import warnings, bayeszoo as bz, sklearn.mixture as sk\nfrom benchmarks.mixture import clusters\n"
+        "warnings.simplefilter('ignore'); X = clusters(1_000_000, 2, 30, 50)\n"
+    )
+    ours = fresh(start + "bz.GaussianMixture(30, method='analytic', max_iter=2).fit(X)")
+    peer = fresh(start + "sk.GaussianMixture(30, max_iter=2).fit(X)")
+    row("Peak memory of EM, 1,000,000 x 2 x 30", ours.megabytes, peer.megabytes, "MB")
+
+
+if __name__ == "__main__":
+    main(iteration, whole_fit, draws_small, draws_large, first_verdict, memory)

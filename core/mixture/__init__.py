@@ -1,0 +1,1 @@
+"""What the two mixture twins share: the pass over the rows, the prior, and places to start from."""

@@ -1,0 +1,103 @@
+"""k-means with greedy k-means++ seeds (Arthur and Vassilvitskii 2007), as one compiled call.
+
+scikit-learn's takes a millisecond before it sees a row, and a small fit runs a dozen of these.
+"""
+
+import math
+
+import numpy as np
+
+from bayeszoo.core.mixture.arithmetic import helper, kernel, uniform
+from bayeszoo.core.records import Array
+
+#: The key that seeds without chance: each seed is the point farthest from the origin and from those before.
+FARTHEST = -1
+
+
+@helper
+def _measure(points: Array, centre: Array, out: Array) -> None:
+    for r in range(len(out)):
+        out[r] = 0.0
+    for j in range(len(points)):
+        at = centre[j]
+        for r in range(len(out)):
+            out[r] += (points[j, r] - at) ** 2
+
+
+@helper
+def _pick(weights: Array, distance: Array, level: float) -> int:
+    """The point at quantile `level` of weight x distance or, for a negative level, the farthest."""
+    best, total = 0, 0.0
+    if level < 0:
+        for r in range(len(distance)):
+            if distance[r] > distance[best]:
+                best = r
+        return best
+    for r in range(len(distance)):
+        total += weights[r] * distance[r]
+    total *= level
+    while best < len(distance) - 1 and total > weights[best] * distance[best]:
+        total -= weights[best] * distance[best]
+        best += 1
+    return best
+
+
+@kernel
+def kmeans(points: Array, weights: Array, size: int, rounds: int, key: int) -> tuple[Array, float]:
+    """Centres (size, D) of points (D, N) after at most `rounds` of Lloyd's steps, and their distortion.
+
+    The distortion is the mean squared distance to the nearest centre. With no rounds the centres are plain
+    random points, and the distortion means nothing.
+    """
+    columns, count = points.shape
+    centres, candidate = np.zeros((size, columns)), np.zeros(columns)
+    nearest, distance, label = np.empty(count), np.empty(count), np.empty(count, np.int64)
+    _measure(points, candidate, nearest)
+    trials = 1 if key == FARTHEST or rounds == 0 else 2 + int(math.log(size))
+    for k in range(size):
+        least = math.inf
+        for trial in range(trials if k else 1):
+            level = -1.0 if key == FARTHEST else uniform(key, k * trials + trial)
+            if (k == 0 or rounds == 0) and key != FARTHEST:
+                for r in range(count):
+                    nearest[r] = 1.0
+            pick = _pick(weights, nearest, level)
+            for j in range(columns):
+                candidate[j] = points[j, pick]
+            _measure(points, candidate, distance)
+            left = 0.0
+            for r in range(count):
+                left += weights[r] * min(distance[r], nearest[r])
+            if left < least:
+                least = left
+                for j in range(columns):
+                    centres[k, j] = candidate[j]
+        _measure(points, centres[k], distance)
+        for r in range(count):
+            closer = (k == 0) | (distance[r] < nearest[r])
+            label[r] = k if closer else label[r]
+            nearest[r] = distance[r] if closer else nearest[r]
+
+    before = math.inf
+    for step in range(rounds + 1):
+        distortion = total = 0.0
+        for r in range(count):
+            distortion += weights[r] * nearest[r]
+            total += weights[r]
+        if step == rounds or distortion > 0.999 * before:
+            break
+        before = distortion
+        sums, mass = np.zeros((size, columns)), np.zeros(size)
+        for r in range(count):
+            mass[label[r]] += weights[r]
+            for j in range(columns):
+                sums[label[r], j] += weights[r] * points[j, r]
+        for k in range(size):
+            for j in range(columns if mass[k] > 0 else 0):
+                centres[k, j] = sums[k, j] / mass[k]
+            _measure(points, centres[k], distance)
+            for r in range(count):
+                closer = (k == 0) | (distance[r] < nearest[r])
+                label[r] = k if closer else label[r]
+                nearest[r] = distance[r] if closer else nearest[r]
+    return centres, distortion / total

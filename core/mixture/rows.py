@@ -1,0 +1,110 @@
+"""Rows as the compiled pass wants them, that pass on all cores, and a small stand-in for many rows."""
+
+from functools import reduce
+
+import numpy as np
+
+from bayeszoo.core.mixture.sweep import BLOCK, SOFT, Components, Rows, Tally, sweep
+from bayeszoo.core.records import Array, read_only
+from bayeszoo.core.threads import blocks, thread_map
+
+# About a millisecond, in the units of `work`. Less is not worth handing to another thread.
+_CHUNK_WORK = 12_000_000
+_MOST_CHUNKS = 64
+
+
+def as_rows(values: Array, weights: Array | None = None) -> Rows:
+    """Values (N, D), in which NaN is a missing cell, and frequency weights (N,)."""
+    values = read_only(np.asarray(values, dtype=float))
+    gaps = np.isnan(values) if values.size and np.isnan(values.min()) else None
+    return Rows(values, np.ones(len(values)) if weights is None else np.array(weights, dtype=float), gaps)
+
+
+def informative(rows: Rows) -> Rows:
+    """Without the rows whose likelihood is 1 whatever the parameters: those with no weight or no cell."""
+    keep = rows.weights > 0
+    if rows.gaps is not None:
+        keep &= ~rows.gaps.all(axis=1)
+    return rows if keep.all() else as_rows(rows.values[keep], rows.weights[keep])
+
+
+def work(rows: Rows, size: int, width: int) -> int:
+    """The rough cost of one pass with `size` components whose factors have `width` columns."""
+    count, columns = rows.values.shape
+    return count * size * (columns * (width + 4) + 30) * (1 if rows.gaps is None else 6)
+
+
+def chunks(rows: Rows, components: Components) -> list[slice]:
+    """How one pass is cut for threads. It depends on the problem's size alone."""
+    cost = work(rows, len(components.weight), components.factor.shape[2])
+    parts = min(2 * (cost // (2 * _CHUNK_WORK)), _MOST_CHUNKS) or 1
+    return blocks(len(rows.values), BLOCK * (len(rows.values) // (parts * BLOCK) + 1))
+
+
+def merge(one: Tally, other: Tally) -> Tally:
+    """The tally of two sets of rows under the same components."""
+    return Tally(
+        one.log_likelihood + other.log_likelihood,
+        one.origin,
+        one.count + other.count,
+        one.first + other.first,
+        one.second + other.second,
+    )
+
+
+def tally(rows: Rows, components: Components, key: int = SOFT) -> Tally:
+    """The log-likelihood and each component's statistics, with rows shared out as `key` says."""
+    tallies = thread_map(
+        lambda part: sweep(*rows, part.start, part.stop, components, key, np.empty((0, 0))),
+        chunks(rows, components),
+    )
+    return reduce(merge, tallies)
+
+
+def score(rows: Rows, components: Components, part: slice) -> tuple[Array, Array]:
+    """The responsibilities (K, n) and log densities (n,) of a run of rows."""
+    scores = np.empty((len(components.weight) + 1, part.stop - part.start))
+    sweep(*rows, part.start, part.stop, components, SOFT, scores)
+    return scores[:-1], scores[-1]
+
+
+def column_moments(rows: Rows) -> tuple[Array, Array]:
+    """Each column's mean and variance over its seen cells.
+
+    A column without spread takes (1e-3 of its value) squared as its variance, else 1.
+    """
+    values, weights, gaps = rows
+    if gaps is None:
+        seen, origin = weights.sum(), values[0]
+        offset = values - origin
+    else:
+        seen = np.maximum(weights @ ~gaps, 1e-300)
+        origin = np.nan_to_num(values[gaps.argmin(axis=0), np.arange(values.shape[1])])
+        offset = np.where(gaps, 0.0, values - origin)
+    shift = weights @ offset / seen
+    centre, variance = origin + shift, weights @ offset**2 / seen - shift**2
+    return centre, np.where(variance > 0, variance, np.where(centre != 0, (1e-3 * centre) ** 2, 1.0))
+
+
+def sketch(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
+    """Rows enough to find `size` components, weighted to stand for all. Few rows are returned as they are.
+
+    Half the picks follow the weights, and half the squared distance from the centre, so that a small and
+    distant cluster is not lost (the lightweight coreset of Bachem, Lucic and Krause 2018).
+    """
+    count, columns = rows.values.shape
+    wanted = max(1000, 15 * size * (min(columns, 50) + 2))
+    if count <= 1.5 * wanted:
+        return rows
+    trial = rng.integers(count, size=wanted)
+    centre, variance = column_moments(as_rows(rows.values[trial], rows.weights[trial]))
+    whole = Components(np.ones(1), centre[None], variance[None, :, None] ** -0.5)
+    chance = np.concatenate(thread_map(lambda part: score(rows, whole, part)[1], chunks(rows, whole)))
+    np.subtract(chance.max(), chance, out=chance)
+    chance += chance.mean() or 1.0
+    chance *= rows.weights
+    edges = np.cumsum(chance)
+    step = edges[-1] / wanted
+    picks = np.searchsorted(edges[:-1], (np.arange(wanted) + rng.random(wanted)) * step)
+    picks, times = np.unique(picks, return_counts=True)
+    return as_rows(rows.values[picks], rows.weights[picks] * times * step / chance[picks])

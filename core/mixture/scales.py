@@ -1,0 +1,174 @@
+"""The two scales of clustered data: its overall spread, and the much smaller spread inside a cluster.
+
+A prior scaled from the first swamps tight clusters, and one made tiny instead rewards components for being
+empty. So the rows are cut into cells, a few for each component, and the local scale is the harmonic mean of
+the cells' covariances, which the thinnest cell decides in each direction. No mixture is fitted for this.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayeszoo.core.gaussian import Moments, has_correlations
+from bayeszoo.core.matrices import diagonal
+from bayeszoo.core.mixture.arithmetic import invert_cholesky
+from bayeszoo.core.mixture.conjugate import moments
+from bayeszoo.core.mixture.kmeans import FARTHEST, kmeans
+from bayeszoo.core.mixture.rows import as_rows, column_moments, sketch, tally
+from bayeszoo.core.mixture.sweep import Components, Rows
+from bayeszoo.core.records import Array
+
+_CELLS_PER_COMPONENT, _FEW_COLUMNS = 3, 10
+# A cell of tied values counts as this share of the pooled variance, never as nothing.
+_RIDGE = 1e-4
+#: A scatter has no spread in a direction if, with PROBE times the local scale added, its sd there is still
+#: THIN times less than the local one.
+PROBE, THIN = 1e-3, 10.0
+
+
+@dataclass(frozen=True)
+class Scales:
+    """`centre` (D,); the `overall` and `local` covariances, (D, D) or as diagonals (D,); and `reach`, the
+    squared distance of the farthest cell from the centre in local units. `flat` counts the directions in
+    which the data as a whole has no spread.
+    """
+
+    centre: Array
+    overall: Array
+    local: Array
+    reach: float
+    flat: int
+
+    @cached_property
+    def white(self) -> Array:
+        """The factor of the local covariance."""
+        return factor_of(self.local)
+
+
+def factor_of(covariance: Array) -> Array:
+    """The factor (D, D) of a covariance matrix, or (D, 1) of a diagonal (D,)."""
+    if covariance.ndim == 1:
+        return covariance[:, None] ** -0.5
+    factor = np.multiply(covariance, np.tri(len(covariance)), order="C")
+    invert_cholesky(factor, len(factor))
+    return factor
+
+
+def pivots(factor: Array) -> Array:
+    """The diagonals (..., D) of factors: 1 / the sd of each column given those before it."""
+    return factor[..., 0] if factor.shape[-1] == 1 else diagonal(factor)
+
+
+def complete(rows: Rows, size: int) -> Rows | None:
+    """The rows without gaps, if they are enough to show where `size` components lie."""
+    if rows.gaps is None:
+        return rows
+    keep = ~rows.gaps.any(axis=1)
+    enough = keep.sum() >= min(0.5 * len(keep), 5 * size * (rows.values.shape[1] + 2))
+    return as_rows(rows.values[keep], rows.weights[keep]) if enough else None
+
+
+def _column_scales(rows: Rows, variance: Array, size: int) -> tuple[Array, Array]:
+    """For each column, the variance that rounding hides, and the variance that should be its unit of distance.
+
+    That is its own, unless wide gaps part it into `size` tight groups. Such a column must outweigh the others.
+    """
+    ordered = np.sort(rows.values.T)
+    steps = ordered[:, 1:] - ordered[:, :-1]
+    smallest = steps.min(axis=1, where=steps > 0, initial=np.inf)
+    # Without ties, nothing shows that the column was rounded.
+    tied = (steps.min(axis=1, initial=np.inf) == 0) & (smallest < np.inf)
+    rounding, unit = np.where(tied, smallest**2 / 12, 0.0), variance.copy()
+    for j in np.flatnonzero(steps.max(axis=1, initial=0) ** 2 > variance / 2) if size > 1 else ():
+        edges = np.sort(ordered[j, np.argsort(steps[j], kind="stable")[1 - size :]])
+        group = np.searchsorted(edges, rows.values[:, j])
+        mass = np.maximum(np.bincount(group, rows.weights), 1e-300)
+        offset = rows.values[:, j] - (np.bincount(group, rows.weights * rows.values[:, j]) / mass)[group]
+        within = rows.weights @ offset**2 / mass.sum() + rounding[j]
+        unit[j] = np.clip(4 * size**2 * within, 1e-12 * unit[j], unit[j])
+    return rounding, unit
+
+
+def _cells(rows: Rows, centre: Array, white: Array, count: int) -> Moments:
+    """The statistics of k-means cells, with distance measured through the factor `white`."""
+    matrices, centred = white.shape[1] > 1, (rows.values - centre).T
+    points = np.ascontiguousarray(white @ centred if matrices else white * centred)
+    places, distortion = kmeans(points, rows.weights, count, 6, FARTHEST)
+    mean = centre + (places @ np.linalg.inv(white).T if matrices else places / white.T)
+    # Under so narrow a covariance each row belongs wholly to its nearest cell.
+    sharp = np.repeat(white[None] * (1e3 / max(distortion, 1e-24) ** 0.5), count, axis=0)
+    return moments(tally(rows, Components(np.ones(count), mean, sharp)))
+
+
+def _measure(rows: Rows, size: int, correlated: bool, spherical: bool, ridge: float) -> Scales:
+    centre, variance = column_moments(rows)
+    columns, total = len(centre), rows.weights.sum()
+    correlated = correlated and columns > 1
+    width = columns if correlated else 1
+    as_scale: Any = np.diag if correlated else np.asarray
+    cells, finer = (
+        int(min(max(size, min(each * size, total / (3 * width + 6))), max(total / 2, 1)))
+        for each in (_CELLS_PER_COMPONENT, 2 * _CELLS_PER_COMPONENT)
+    )
+    rounding, unit = _column_scales(rows, variance, size)
+    unit = np.full(columns, unit.mean()) if spherical else unit
+    found = _cells(rows, centre, np.diag(unit**-0.5) if correlated else factor_of(unit), cells)
+
+    gap, squares = found.mean - centre, found.squares.sum(axis=0)
+    scatter = found.scatter.sum(axis=0) + (gap.T * found.count @ gap if correlated else found.count @ gap**2)
+    pooled = np.where(
+        squares > 1e-24 * variance * total, squares / total, np.where(rounding, rounding, variance)
+    )
+    count, own = found.count, found.scatter
+    if correlated and columns <= _FEW_COLUMNS:
+        # Long clusters side by side are only told apart once the overall correlation is taken out.
+        turned = _cells(
+            rows, centre, factor_of(scatter + as_scale(total * (_RIDGE * pooled + 1e-12 * variance))), finer
+        )
+        count, own = np.concatenate([count, turned.count]), np.concatenate([own, turned.scatter])
+
+    large = count >= 2 * width + 4
+    count, own = count[large], own[large] + as_scale(np.maximum(rounding, _RIDGE * pooled))
+    # With these divisors a cell's precision is unbiased.
+    share = count * (count - width - 2) / max(count.sum(), 1)
+    if not len(count):
+        local = as_scale(np.maximum(pooled, rounding))
+    elif correlated:
+        local = np.linalg.inv(np.einsum("c,cij->ij", share, np.linalg.inv(own)))
+        local = (local + local.T) / 2 + as_scale(rounding + ridge * diagonal(local))
+    else:
+        local = 1 / (share @ (1 / (own.mean(axis=1, keepdims=True) if spherical else own))) + rounding
+    if spherical:
+        local, scatter = np.full(columns, local.mean()), np.full(columns, scatter.mean())
+    white = factor_of(local)
+    reach = np.square(gap @ white.T if correlated else gap * white.T).sum(axis=1).max()
+    flat = np.sum(~(pivots(factor_of(scatter + PROBE * local)) <= THIN * pivots(white)))
+    return Scales(
+        centre, scatter / total + local + as_scale(1e-12 * variance), local, float(reach), int(flat)
+    )
+
+
+def measure(rows: Rows, size: int, covariance_type: str) -> Scales:
+    """The scales of rows that hold `size` clusters. They follow a change of any column's units."""
+    correlated, spherical = has_correlations(covariance_type), covariance_type == "spherical"
+    sample = sketch(rows, size, np.random.default_rng(0))
+    if sample is not rows:
+        sample = sample._replace(weights=np.ones(len(sample.weights)))
+    if (whole := complete(sample, size)) is not None:
+        # The ridge keeps a scatter of all the rows invertible when one column is a sum of others.
+        return _measure(whole, size, correlated, spherical, min(1e-11 * max(rows.weights.sum(), 1e3), 1e-3))
+
+    parts = []
+    for column in rows.values.T:
+        seen = ~np.isnan(column)
+        parts.append(measure(as_rows(column[seen, None], rows.weights[seen]), size, "diag"))
+    centre, overall, local = np.array([(part.centre, part.overall, part.local) for part in parts])[
+        ..., 0
+    ].T.copy()
+    if spherical:
+        overall, local = np.full_like(centre, overall.mean()), np.full_like(centre, local.mean())
+    if correlated:
+        overall, local = np.diag(overall), np.diag(local)
+    return Scales(centre, overall, local, sum(part.reach for part in parts), sum(part.flat for part in parts))

@@ -1,0 +1,32 @@
+"""A mixture of K Gaussians.
+
+    weight ~ Dirichlet(concentration)
+    cov[k] ~ InverseWishart(nu, scale),   mu[k] | cov[k] ~ Normal(mean, cov[k] / kappa)
+    z ~ Categorical(weight),              x | z ~ Normal(mu[z], cov[z])
+
+The PyMC model sums z out. `MixtureGibbs` draws z inside each sweep and forgets it, so it and NUTS share one
+model. Draws come with arbitrary labels: `core.mixture.labels` aligns them.
+"""
+
+import numpy as np
+from pymc.model.transform.conditioning import remove_value_transforms
+
+from bayeszoo.core.mixture.parameters import MixturePrior
+from bayeszoo.core.mixture.sweep import Rows
+from bayeszoo.core.trace import Sampling, Trace
+from bayeszoo.models import gibbs
+from bayeszoo.models.mixture.model import gaussian_mixture, model
+from bayeszoo.models.mixture.nuts import target
+from bayeszoo.models.mixture.step import MixtureGibbs
+
+__all__ = ["MixtureGibbs", "gaussian_mixture", "model", "sample_gibbs", "target"]
+
+
+def sample_gibbs(rows: Rows, prior: MixturePrior, sampling: Sampling) -> Trace:
+    """Run `MixtureGibbs` on the model under `pm.sample`."""
+    # Only gradient samplers need the transforms, and undoing them for each draw costs more than a sweep.
+    plain = remove_value_transforms(model(rows, prior, range(rows.values.shape[1])))
+    trace = gibbs.sample(plain, MixtureGibbs(model=plain), sampling, names=[rv.name for rv in plain.free_RVs])
+    draws = {name: trace.draws[name] for name in ("weight", "mu")}
+    cov = np.linalg.inv(trace.draws["precision"]) if "precision" in trace.draws else trace.draws["cov"]
+    return Trace(draws | {"cov": (cov + cov.mT) / 2 if "precision" in trace.draws else cov}, trace.stats)

@@ -1,0 +1,171 @@
+"""The mixture as a row-by-row PyMC model, with the assignments summed out."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayeszoo.core.errors import InputError
+from bayeszoo.core.gaussian import COVARIANCE_TYPES, has_correlations
+from bayeszoo.core.mixture.arithmetic import LOG_ROOT_TWO_PI
+from bayeszoo.core.mixture.parameters import MixturePrior, make_prior
+from bayeszoo.core.mixture.rows import as_rows, informative
+from bayeszoo.core.mixture.scales import measure
+from bayeszoo.core.mixture.sweep import Rows
+from bayeszoo.core.options import one_of
+from bayeszoo.core.options import whole as whole_number
+from bayeszoo.core.records import Array
+from bayeszoo.models import rows as grouping
+from bayeszoo.models.gaussian import declare_covariance
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """What `MixtureGibbs` needs to know of a declared mixture. It is kept as `model["mu"].tag.mixture`.
+
+    `free` names the weights, the means and the precisions or variances; `terms` names the rest of what the
+    mixture adds to the model's density.
+    """
+
+    rows: Rows
+    prior: MixturePrior
+    free: tuple[str, ...]
+    terms: frozenset[str]
+
+
+class _ByComponent(grouping.Rows):
+    """Components as groups. They share one nu, as PyMC's Wishart can only find its own start for a single one."""
+
+    def dims(self, *inner: str) -> tuple[str, ...]:
+        return ("component", *inner)
+
+    def per_group(self, values: Array) -> Array:
+        return values[0] if values.ndim == 1 else values
+
+
+def _logp(value: Any, weight: Any, mu: Any, root: Any) -> Any:
+    """`root` is (K, D, D) with root root' = precision, or (K, D, 1) holding 1 / sd."""
+    weight, mu, root = (part[(0,) * (part.ndim - rank)] for part, rank in ((weight, 1), (mu, 2), (root, 3)))
+    offset = value[..., None, :] - mu
+    if root.type.shape[-1] == 1:
+        white, pivots = offset * root[..., 0], root[..., 0]
+    else:
+        white, pivots = (offset[..., None] * root).sum(axis=-2), pt.diagonal(root, axis1=-2, axis2=-1)
+    level = pt.log(weight) + (pt.log(pivots) - LOG_ROOT_TWO_PI).sum(axis=-1)
+    return pt.logsumexp(level - (white**2).sum(axis=-1) / 2, axis=-1)
+
+
+def _random(weight: Array, mu: Array, root: Array, rng: np.random.Generator, size: Any = None) -> Array:
+    mu, root = mu.reshape(mu.shape[-2:]), root.reshape(root.shape[-3:])
+    label = rng.choice(len(mu), size, p=weight.ravel())
+    noise = rng.standard_normal(mu[label].shape)
+    if root.shape[-1] == 1:
+        return mu[label] + noise / root[label, :, 0]
+    return mu[label] + np.matvec(np.linalg.inv(root).mT[label], noise)
+
+
+def _logp_with_gaps(values: Array, gaps: Array, weight: Any, mu: Any, root: Any) -> Any:
+    """The log density of each row's seen cells."""
+    seen = 1.0 - gaps[:, None]
+    offset = (np.nan_to_num(values)[:, None] - mu) * seen
+    if root.type.shape[-1] == 1:
+        density = (seen * (pt.log(root[..., 0]) - (offset * root[..., 0]) ** 2 / 2)).sum(axis=-1)
+    else:
+        # A missing cell is swapped for an independent standard normal at its mean.
+        patterns, which = np.unique(1.0 - gaps, axis=0, return_inverse=True)
+        keep = patterns[:, None, :, None] * patterns[:, None, None, :]
+        lower = pt.linalg.cholesky(pt.linalg.inv(root @ root.mT) * keep + np.eye(gaps.shape[1]) * (1 - keep))[
+            which
+        ]
+        white = pt.linalg.solve_triangular(lower, offset, lower=True, b_ndim=1)
+        density = -(pt.log(pt.diagonal(lower, axis1=-2, axis2=-1)) + white**2 / 2).sum(axis=-1)
+    return pt.logsumexp(pt.log(weight) + density, axis=-1) - LOG_ROOT_TWO_PI * seen.sum(axis=(1, 2))
+
+
+def require_proper(prior: MixturePrior) -> None:
+    if not prior.is_proper:
+        raise InputError(
+            "Under prior='flat' a mixture's posterior is improper. Use method='analytic' with it."
+        )
+
+
+def declare(rows: Rows, prior: MixturePrior, concentration: Any, columns: Sequence[Hashable]) -> Any:
+    """Declare the mixture in the current model, and return `mu`."""
+    model, gaussian, size = pm.modelcontext(None), prior.components, prior.size
+    require_proper(prior)
+    whole = slice(None) if rows.gaps is None else ~rows.gaps.any(axis=1)
+    coords: dict[str, Any] = {
+        "component": range(size),
+        "column": columns,
+        "row": np.arange(len(rows.values))[whole],
+    }
+    correlated = has_correlations(prior.covariance_type)
+    model.add_coords(coords | ({"column_bis": columns} if correlated else {}))
+    before = set(model.named_vars)
+
+    weight = pm.Dirichlet("weight", concentration * np.ones(size), dims="component")
+    layout = _ByComponent(np.empty(0), rows.weights[whole], coords)
+    spread = cov = declare_covariance(gaussian, layout)
+    dims = ("component", "column")
+    if correlated:
+        spread = model["precision"]
+        model.set_initval(spread, None)  # PyMC cannot transform a model that has initial values.
+        root = pt.linalg.cholesky(spread)
+        mu = pm.MvNormal("mu", gaussian.mean, cov / gaussian.kappa[0], dims=dims)
+    else:
+        sd = pt.sqrt(cov if prior.covariance_type == "diag" else cov[:, None])
+        root = 1 / sd[..., None]
+        mu = pm.Normal("mu", gaussian.mean, sd / np.sqrt(gaussian.kappa[0]), dims=dims)
+    root = pt.broadcast_to(root, (size, len(columns), gaussian.width))
+
+    def family(name: str, **options: Any) -> Any:
+        signature = "(k),(k,d),(k,d,e)->(d)"
+        return pm.CustomDist(
+            name, weight, mu, root, logp=_logp, random=_random, signature=signature, **options
+        )
+
+    layout.observe(family, "X", rows.values[whole], "column")
+    if rows.gaps is not None:
+        logp = _logp_with_gaps(rows.values[~whole], rows.gaps[~whole], weight, mu, root)  # type: ignore[operator]
+        pm.Potential("X_with_gaps", logp @ rows.weights[~whole])  # type: ignore[operator]
+    mu.tag.mixture = Mixture(
+        rows, prior, (weight.name, mu.name, spread.name), frozenset(model.named_vars) - before
+    )
+    return mu
+
+
+def gaussian_mixture(
+    X: Any,
+    n_components: int,
+    covariance_type: str = "full",
+    *,
+    prior: object = None,
+    concentration: Any = None,
+) -> Any:
+    """Add a Gaussian mixture for the rows X (N, D) to the current model, and return its means `mu`.
+
+    It declares `weight` (K,), `mu` (K, D), `cov` in scikit-learn's shape for the type, and the observed `X`.
+    NaN is a missing cell. `prior` is as for `GaussianMixture`. `concentration` is the Dirichlet's parameter:
+    a number, a vector (K,), or any expression in the model's other variables.
+    """
+    values = np.asarray(X, dtype=float)
+    values = values[:, None] if values.ndim == 1 else values
+    if values.ndim != 2 or np.isinf(values).any() or np.isnan(values).all(axis=0).any():
+        raise InputError(
+            "X must be a table (rows, columns) without infinities, and with a value in each column."
+        )
+    rows, size = as_rows(values), whole_number("n_components", n_components)
+    scales = measure(informative(rows), size, one_of("covariance_type", covariance_type, COVARIANCE_TYPES))
+    chosen = make_prior(prior, scales, size, covariance_type)
+    concentration = chosen.concentration if concentration is None else concentration
+    return declare(rows, chosen, concentration, list(getattr(X, "columns", range(values.shape[1]))))
+
+
+def model(rows: Rows, prior: MixturePrior, columns: Sequence[Hashable]) -> pm.Model:
+    """The model on its own."""
+    with pm.Model() as result:
+        declare(rows, prior, prior.concentration, columns)
+    return result
