@@ -4,9 +4,11 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 
 from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
 
 _local = threading.local()
 
@@ -23,6 +25,19 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores(), "bayeszoo", initializer=lambda: setattr(_local, "inside", True))
 
 
+@cache
+def _libraries() -> ThreadpoolController:
+    """Scanning takes milliseconds, so it is done once, after SciPy has loaded its own BLAS."""
+    import scipy.linalg  # noqa: F401
+
+    return ThreadpoolController()
+
+
+def serial_blas() -> AbstractContextManager[object]:
+    """Keep BLAS to its caller's thread. Its own threads fight ours, and move last digits with the core count."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
 def thread_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Apply a function to each item on all cores, and return the results in order.
 
@@ -31,7 +46,8 @@ def thread_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     items = list(items)
     if len(items) < 2 or cores() == 1 or getattr(_local, "inside", False):
         return [function(item) for item in items]
-    return list(_pool(os.getpid()).map(function, items))
+    with serial_blas():
+        return list(_pool(os.getpid()).map(function, items))
 
 
 def blocks(length: int, size: int) -> list[slice]:

@@ -2,7 +2,8 @@
 
     p ~ Beta(alpha, beta),   successes ~ Binomial(trials, p)
 
-NUTS sees the rows only through each group's totals.
+NUTS sees the rows only through each group's totals, and moves on the log-odds, where the prior's density is
+p^alpha (1 - p)^beta / B(alpha, beta).
 """
 
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from scipy.special import expit
+from scipy.special import betaln, expit
 
 from bayeszoo.core.counts import Counts, Dirichlet
 from bayeszoo.core.records import Array, Draws
@@ -19,9 +20,12 @@ from bayeszoo.models.nuts import Target
 from bayeszoo.models.rows import Rows
 
 
-def _declare(alpha: Any, beta: Any, successes: Any, failures: Any, constant: Any) -> None:
-    p = pm.Beta("p", alpha, beta)
-    pm.Potential("likelihood", constant + pt.sum(successes * pt.log(p) + failures * pt.log1p(-p)))
+def _declare(alpha: Any, beta: Any, successes: Any, failures: Any, log_beta: Any, constant: Any) -> None:
+    # pm.Beta works on p itself, which rounds to 1 at log-odds of 37 and so cuts off a small beta's tail.
+    log_odds = pm.Flat("log_odds", shape=alpha.shape)
+    log_p, log_q = -pt.softplus(-log_odds), -pt.softplus(log_odds)
+    pm.Potential("prior", pt.sum(alpha * log_p + beta * log_q) - log_beta)
+    pm.Potential("likelihood", pt.sum(successes * log_p + failures * log_q) + constant)
 
 
 def proportions(prior: Dirichlet, data: Counts, finish: Callable[[Array], Draws]) -> Target:
@@ -38,10 +42,12 @@ def proportions(prior: Dirichlet, data: Counts, finish: Callable[[Array], Draws]
             "beta": beta,
             "successes": successes,
             "failures": failures,
+            "log_beta": np.array(betaln(alpha, beta).sum()),
             "constant": np.array(data.log_constant),
         },
-        {"p": (np.log(heavier[:, 0] / heavier[:, 1]), np.sqrt(np.sum(1 / heavier, axis=1)))},
-        lambda free: finish(free["p"]),
+        {"log_odds": (np.log(heavier[:, 0] / heavier[:, 1]), np.sqrt(np.sum(1 / heavier, axis=1)))},
+        lambda free: finish(free["log_odds"]),
+        tails={"log_odds": ((successes == 0) / alpha, (failures == 0) / beta)},
     )
 
 

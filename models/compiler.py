@@ -2,7 +2,8 @@
 
 nutpie's own compiler fixes the sizes, and also compiles an initial point and an expansion, which costs seconds
 for each new number of groups or columns. Here the sizes arrive at run time, in a header of 64-bit integers that
-holds each array's address and shape. nutpie moves in standard units: value = centre + spread * position.
+holds each array's address and shape. nutpie moves in standard units, value = centre + spread * position,
+except that a long exponential tail is drawn in smoothly, so that one step size suits it and the bulk.
 
 The fields of nutpie's CompiledPyMCModel are not public, which is why pyproject.toml pins its version.
 """
@@ -27,27 +28,53 @@ _DOUBLES = types.CPointer(types.double)
 _ENTRY_POINT = """
 def entry(size, position, gradient, density, address):
     header = carray(address, {length}, np.int64)
-    centre = carray(pointer(header[0]), size, np.float64)
-    spread = carray(pointer(header[1]), size, np.float64)
-    x = np.empty(size)
-    for i in range(size):
-        x[i] = centre[i] + spread[i] * position[i]
+    moved = np.empty((3, np.int64(size)))
+    log_jacobian = move(carray(pointer(header[0]), moved.shape[1] * 4, np.float64), position, moved)
     try:
         value, slope = function({arguments})
     except Exception:
         return 1
-    total = density[0] = value.item()
-    for i in range(size):
-        gradient[i] = spread[i] * slope[i]
-        total += gradient[i] + 0.0 * x[i]  # This use keeps x alive during the call.
+    total = density[0] = value.item() + log_jacobian
+    for i in range(moved.shape[1]):
+        gradient[i] = moved[1, i] * slope[i] + moved[2, i]
+        total += gradient[i]
     return 0 if np.isfinite(total) else 3
 """
 
 
+@numba.njit(cache=True, nogil=True)
+def _move(frame: Array, position: Any, moved: Array) -> float:
+    """Fill in the values, their slopes and the slopes of the log Jacobian, and return that, up to a constant.
+
+    `frame` holds each value's centre, spread, and the stretch of its lower and its upper tail.
+    """
+    log_jacobian = 0.0
+    for i in range(moved.shape[1]):
+        u = position[i]
+        value, slope, bend = u, 1.0, 0.0
+        for side in range(2):
+            stretch, sign = frame[4 * i + 2 + side], 2.0 * side - 1
+            if stretch > 0:
+                t = sign * u - np.log1p(stretch)
+                soft = max(t, 0.0) + np.log1p(np.exp(-abs(t)))
+                step = np.exp(t - soft)
+                value += sign * stretch * soft
+                slope += stretch * step
+                bend += sign * stretch * step * (1 - step)
+        if slope != 1:
+            log_jacobian += np.log(slope)
+        spread = frame[4 * i + 1]
+        moved[0, i], moved[1, i], moved[2, i] = frame[4 * i] + spread * value, spread * slope, bend / slope
+    return log_jacobian
+
+
 @numba.cfunc(types.int64(types.uint64, types.uint64, _DOUBLES, _DOUBLES, types.voidptr), cache=True)
-def _store_position(size: int, _: int, position: Any, stored: Any, address: Any) -> int:
-    for i in range(size):
-        stored[i] = position[i]
+def _store_values(size: int, _: int, position: Any, stored: Any, address: Any) -> int:
+    moved = np.empty((3, np.int64(size)))
+    frame = address_as_void_pointer(numba.carray(address, 1, np.int64)[0])
+    _move(numba.carray(frame, moved.shape[1] * 4, np.float64), position, moved)
+    for i in range(moved.shape[1]):
+        stored[i] = moved[0, i]
     return 0
 
 
@@ -58,24 +85,24 @@ class Density:
     entry: Any
     dtypes: list[str]
 
-    def bind(self, centre: Array, spread: Array, shapes: list[tuple[int, ...]], data: list[Array]) -> Any:
-        """A model for `nutpie.sample` whose free variables have the given shapes."""
+    def bind(self, frame: Array, shapes: list[tuple[int, ...]], data: list[Array]) -> Any:
+        """A model for `nutpie.sample` whose free variables have the given shapes. `frame` is (size, 4)."""
         arrays = [
             np.asarray(values, dtype, order="C") for values, dtype in zip(data, self.dtypes, strict=True)
         ]
-        header, offset = [centre.ctypes.data, spread.ctypes.data], 0
+        header, offset = [frame.ctypes.data], 0
         for shape in shapes:
             header += [offset, *shape]
             offset += 8 * int(np.prod(shape))
         for array in arrays:
             header += [array.ctypes.data, *array.shape]
-        size = centre.size
+        size = len(frame)
         return CompiledPyMCModel(
             compiled_logp_func=self.entry,
-            compiled_expand_func=_store_position,
+            compiled_expand_func=_store_values,
             initial_point_func=lambda seed: np.random.default_rng(seed).uniform(-2, 2, size),
             user_data=np.array(header, dtype=np.int64),
-            shared_data=[centre, spread, *arrays],  # Keeps alive what the header points to.
+            shared_data=[frame, *arrays],  # Keeps alive what the header points to.
             shared_var_keys={},
             n_expanded=size,
             shape_info=(["position"], [slice(0, size)], [(size,)]),
@@ -98,14 +125,15 @@ def compile_density(model: pm.Model, free: list[str], data: list[str]) -> Densit
     # Inputs are not marked mutable, so the function leaves the data that the chains share alone.
     function = pm.compile([*values, *inputs], [logp, gradient], mode="NUMBA", on_unused_input="ignore")
 
-    arguments, slot = [], 2
+    arguments, slot = [], 1
     for variable in [*values, *inputs]:
-        base = "np.int64(x.ctypes.data) + " if variable in values else ""
+        base = "np.int64(moved.ctypes.data) + " if variable in values else ""
         shape = "".join(f"header[{slot + 1 + axis}], " for axis in range(variable.ndim))
         arguments.append(f"carray(pointer({base}header[{slot}]), ({shape}), np.{variable.dtype})")
         slot += 1 + variable.ndim
     scope = {
         "np": np,
+        "move": _move,
         "carray": numba.carray,
         "pointer": address_as_void_pointer,
         "function": function.vm.jit_fn,

@@ -2,7 +2,8 @@
 
     rate ~ Gamma(shape, rate),   count ~ Poisson(rate * exposure)
 
-NUTS sees the rows only through each group's totals, and samples the rate as a multiple of a rough guess.
+NUTS sees the rows only through each group's totals, and samples the logarithm of the rate's ratio to a
+rough guess. Both densities leave their constants to one number.
 """
 
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from scipy.special import gammaln
 
 from bayeszoo.core.counts import Events, Gamma
 from bayeszoo.core.records import Array
@@ -18,10 +20,12 @@ from bayeszoo.models.rows import Rows
 
 
 def _declare(shape: Any, rate: Any, count: Any, expected: Any, constant: Any) -> None:
-    log_multiple = pt.log(pm.Gamma("multiple", shape, rate))
+    log_multiple = pm.Flat("log_multiple", shape=shape.shape)
     # Measured from the guess, both terms stay small even for 1e15 events, so rounding cannot roughen them.
     # `excess` is multiple - 1; PyTensor would rewrite expm1 into that very subtraction.
     excess = 2 * pt.sinh(log_multiple / 2) * pt.exp(log_multiple / 2)
+    # pm.Gamma works on the multiple itself, which underflows in the tail of a small shape.
+    pm.Potential("prior", pt.sum(shape * log_multiple - rate * excess))
     pm.Potential("likelihood", constant + pt.sum(count * log_multiple - expected * excess))
 
 
@@ -34,14 +38,16 @@ def target(prior: Gamma, data: Events, name: str = "rate") -> Target:
     expected = guess * data.exposure
     arrays = {"shape": prior.shape, "rate": prior.rate * guess, "count": data.count, "expected": expected}
     constant = data.log_constant + np.sum(data.count * np.log(guess) - expected)
+    constant += np.sum(prior.shape * np.log(arrays["rate"]) - arrays["rate"] - gammaln(prior.shape))
     return Target(
         _declare,
         {key: np.broadcast_to(value, guess.shape).ravel() for key, value in arrays.items()}
         | {"constant": np.array(constant)},
-        {"multiple": (np.zeros(guess.size), events.ravel() ** -0.5)},
+        {"log_multiple": (np.zeros(guess.size), events.ravel() ** -0.5)},
         lambda free: {
-            name: guess * np.exp(free["multiple"]).reshape(free["multiple"].shape[:2] + guess.shape)
+            name: guess * np.exp(free["log_multiple"]).reshape(free["log_multiple"].shape[:2] + guess.shape)
         },
+        tails={"log_multiple": (np.ravel((data.count == 0) / prior.shape), np.zeros(guess.size))},
     )
 
 

@@ -161,13 +161,11 @@ def declare_covariance(prior: GaussianPrior, rows: Rows) -> Any:
         shape = np.expand_dims(nu, -1) / 2 if structure == "diag" else nu / 2
         return pm.HalfFlat("cov", dims=dims) if flat else pm.InverseGamma("cov", shape, scale / 2, dims=dims)
     dims = ("column", "column_bis") if tied else rows.dims("column", "column_bis")
-    # PyMC has no inverse-Wishart, and its Wishart rounds nu down. The potential supplies the remaining power.
+    # PyMC has no inverse-Wishart, and its Wishart needs one whole nu. The potential supplies the remaining power.
     d = prior.width
-    whole = np.maximum(np.floor(nu), d)
+    whole = max(int(np.min(nu)), d)
     working = np.broadcast_to(np.eye(d), scale.shape) if flat else scale
-    inverse = np.linalg.inv(working)
-    # PyMC's own starting point does not broadcast over several values of nu.
-    precision = pm.Wishart("precision", whole, inverse, dims=dims, initval=whole[..., None, None] * inverse)
+    precision = pm.Wishart("precision", whole, np.linalg.inv(working), dims=dims)
     if np.any(whole != nu):
         log_size = pt.linalg.slogdet(precision)[1]
         if flat:

@@ -1,7 +1,7 @@
 """Run NUTS on a PyMC model that is compiled once, whatever the data and its size."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,7 @@ class Target:
         two spreads of the centre, which also fixes the variable's shape. Both come from statistics of the data.
     finish: maps the unconstrained draws, shaped (chain, draw, ...), to the variables that users see.
     initial: optional; from a seed, one chain's own unconstrained start.
+    tails: optional; the decay lengths of a variable's lower and upper tails, where a sparse prior makes them long.
     """
 
     declare: Callable[..., None]
@@ -44,6 +45,7 @@ class Target:
     start: dict[str, tuple[Array, Array]]
     finish: Callable[[Draws], Draws]
     initial: Callable[[int], Draws] | None = None
+    tails: dict[str, tuple[Array, Array]] = field(default_factory=dict)
 
     def model(self) -> pm.Model:
         """The model that is sampled; any PyMC sampler can run it."""
@@ -95,34 +97,40 @@ def _run(
 def sample(target: Target, sampling: Sampling, **options: Any) -> Trace:
     """Sample a target with nutpie, to which further options go."""
     shapes = {name: np.shape(centre) for name, (centre, _) in target.start.items()}
-    centre = np.concatenate([np.ravel(centre) for centre, _ in target.start.values()])
-    spread = np.concatenate(
-        [np.broadcast_to(s, shapes[name]).ravel() for name, (_, s) in target.start.items()]
-    )
+
+    def flattened(values: Callable[..., Any]) -> Array:
+        return np.concatenate(
+            [np.broadcast_to(values(name), shape).ravel() for name, shape in shapes.items()]
+        )
+
+    centre = flattened(lambda name: target.start[name][0])
+    spread = flattened(lambda name: target.start[name][1])
+    lower, upper = (flattened(lambda name, k=k: target.tails.get(name, (0, 0))[k]) for k in (0, 1))
+    frame = np.column_stack([centre, spread, lower / spread - 1, upper / spread - 1])
     sampling.require_room(centre.size)
     if not centre.size:  # Such as the shares of a single category.
         size = (sampling.chains, sampling.draws)
         nothing = {name: np.empty(size + shape) for name, shape in shapes.items()}
         return Trace(target.finish(nothing), {"diverging": np.zeros(size, dtype=bool)})
-    compiled = _density(target).bind(centre, spread, list(shapes.values()), list(target.data.values()))
+    compiled = _density(target).bind(frame, list(shapes.values()), list(target.data.values()))
     if (initial := target.initial) is not None:
 
         def position(seed: int) -> Array:
-            point = initial(seed)
-            return (np.concatenate([np.ravel(point[name]) for name in shapes]) - centre) / spread
+            return (flattened(initial(seed).get) - centre) / spread
 
         compiled = replace(compiled, initial_point_func=position)
     for acceptance in ACCEPTANCE_RATES:
         flat, stats = _run(compiled, sampling, acceptance, **options)
-        if not stats["diverging"].any():
+        # Smaller steps cannot help a run whose trajectories already reach the longest allowed.
+        crawling = stats["n_steps"].mean() > 500
+        if crawling or not stats["diverging"].any():
             break
-    flat *= spread
-    flat += centre
     parts = np.split(flat, np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])[:-1], axis=2)
     free = {
         name: part.reshape(flat.shape[:2] + shapes[name]) for name, part in zip(shapes, parts, strict=True)
     }
-    return Trace(target.finish(free), stats)
+    doubt = "NUTS needed its longest trajectories, so the posterior's shape is too extreme for it. Use a milder prior."
+    return Trace(target.finish(free), stats, (doubt,) if crawling and stats["diverging"].any() else ())
 
 
 def sample_parts(targets: Sequence[Target], sampling: Sampling) -> Trace:

@@ -72,7 +72,8 @@ def test_a_saved_model_comes_back_whole(name, twin, tmp_path):
     pd.testing.assert_frame_equal(loaded.summary(), model.summary(), check_exact=True)
 
 
-@every_concept
+# The topic model's check holds documents out, so tests/lda has its own test of this.
+@pytest.mark.parametrize("name", [name for name in CONCEPTS if name != "lda"])
 def test_one_seed_gives_one_result(name):
     model, arguments = example(name)
     sampled = checked(name).sampled

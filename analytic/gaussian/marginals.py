@@ -96,9 +96,9 @@ class CovarianceMarginals:
 
 def reference(posterior: GaussianPrior) -> Reference:
     """The posterior must be proper."""
-    scale, structure = posterior.blocks, posterior.covariance_type
+    structure = posterior.covariance_type
     k = posterior.nu[:, None] - posterior.width + 1
-    variance = diagonal(scale).reshape(len(scale), -1) / posterior.kappa[:, None]
+    variance = posterior.diagonals / posterior.kappa[:, None]
     marginals: dict[str, Marginals]
     if posterior.known:
         marginals = {"mu": stats.norm(posterior.mean, np.sqrt(variance))}

@@ -178,7 +178,7 @@ def _unit_rows(values: Array) -> Array:
     return (centred / centred.std(axis=1, keepdims=True)).astype(np.float32)
 
 
-def _correlation_tests(
+def correlation_tests(
     names: pd.Index, series: Array, exact: Array, ess: Array, exact_ess: float
 ) -> pd.DataFrame:
     """For each quantity, the partners with the largest z and with the widest reach of the interval."""
@@ -278,7 +278,7 @@ def differences(layout: Layout, series: Array, reference: Reference, rng: np.ran
             error = np.maximum(sd / unit, 1) / np.sqrt(ess)
             z = np.sign(gap) * np.maximum(np.abs(gap) - reference.tolerance, 0) / error
             tests = tests_of(names, "mean", gap, error, ess, reference.tolerance, z)
-            note = f"This reference is approximate by design, so only means are compared, allowing {reference.tolerance:g} sd."
+            note = f"The reference is approximate, so only means are compared, allowing {reference.tolerance:g} sd."
             return Differences(table, tests, len(names), reference.kind, reference.doubts, (note,))
 
         size = 8000 if len(names) <= 2000 else 4000
@@ -298,7 +298,7 @@ def differences(layout: Layout, series: Array, reference: Reference, rng: np.ran
             if len(chosen := free[block]) > 1:
                 exact_ess = float(_with_reference(np.array(size), reference.ess))
                 parts.append(
-                    _correlation_tests(names[chosen], series[chosen], exact[chosen], ess[chosen], exact_ess)
+                    correlation_tests(names[chosen], series[chosen], exact[chosen], ess[chosen], exact_ess)
                 )
                 count += len(chosen) * (len(chosen) - 1) // 2
     if len(free) > JOINT_BLOCK:

@@ -43,8 +43,8 @@ def _leave_one_out(model: RowEstimator, rows: Encoded) -> tuple[Array, Array]:
 
 
 def _sum_and_error(values: Array, weight: Array) -> tuple[float, float]:
-    total = values @ weight
-    return total, np.sqrt((values - total / weight.sum()) ** 2 @ weight)
+    total, rows = values @ weight, weight.sum()
+    return total, np.sqrt((values - total / rows) ** 2 @ weight * rows / max(rows - 1, 1))
 
 
 def _by_loo(models: Mapping[Any, RowEstimator], data: Mapping[Any, Mapping[str, Any]]) -> pd.DataFrame:

@@ -83,9 +83,10 @@ def judge(
 
         trace = supplied_trace(idata, reference._layout, names)
     rng = np.random.default_rng(reference.seed_)
-    steps = MAX_TRACE_SIZE // (reference.chains * max(len(reference._layout.quantities), 1))
-    most = max(steps - (reference.tune or 1000), 100)
-    draws = reference.draws or min(FIRST_DRAWS, most)
+    chains = reference._sampling().chains
+    steps = MAX_TRACE_SIZE // (chains * max(len(reference._layout.quantities), 1))
+    most = min(max(steps - (reference.tune or 1000), 100), reference._most_check_draws)
+    draws = reference.draws or min(FIRST_DRAWS * 4 // max(chains, 4), most)
     looks = LOOKS if trace is None and reference.draws is None else 1
     for look in range(1, looks + 1):
         sampled = reference._twin(trace, method=sampler, draws=draws, random_state=int(rng.integers(2**31)))

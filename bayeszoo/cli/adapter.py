@@ -123,6 +123,9 @@ class Adapter:
         model, arguments = self.load(path, values)
         return model.fit(**arguments)
 
+    def exit_code(self, model: Any) -> int:
+        return 0 if model.converged_ else output.EXIT_CODES["inconclusive"]
+
     def results(self, model: Any) -> dict[str, Any]:
         """What --json holds about a fit; it must have "summary"."""
         evidence = {"log_evidence": model.log_evidence_} if hasattr(model, "log_evidence_") else {}

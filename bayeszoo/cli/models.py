@@ -36,6 +36,14 @@ class ModelCommands(click.Group):
         with formatter.section(f"Models (for their options: bayeszoo {self.name} MODEL --help)"):
             formatter.write_dl([(concept.name, concept.purpose) for concept in CONCEPTS.values()])
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in CONCEPTS:
+            from bayeszoo.io.network import is_network_file
+
+            if is_network_file(args[0]):  # Such a file says what the model is.
+                args = ["bayesian-network", *args]
+        return super().resolve_command(ctx, args)
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in CONCEPTS:
             raise InputError(f"There is no model {cmd_name!r}. {nearest(cmd_name, CONCEPTS)}")
@@ -96,7 +104,7 @@ def _fit(adapter: Adapter, file: str, save: str | None, as_json: bool, **values:
         adapter.show(model)
         for line in (*description.notes, *([f"Saved to {save}"] if save else [])):
             output.say(line)
-    return 0 if model.converged_ else output.EXIT_CODES["inconclusive"]
+    return adapter.exit_code(model)
 
 
 def _check(

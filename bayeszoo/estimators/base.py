@@ -17,6 +17,7 @@ from bayeszoo.core.diagnostics import Diagnostics, as_series, diagnose
 from bayeszoo.core.errors import ConvergenceWarning, InputError, warn
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
+from bayeszoo.core.threads import serial_blas
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators.convergence import convergence_doubts
 from bayeszoo.estimators.labels import Coords
@@ -89,6 +90,8 @@ class Estimator(BaseEstimator):
     doubts_: tuple[str, ...]
 
     _default_tune: ClassVar = {"nuts": 400, "gibbs": 200}
+    #: The most draws a chain that a check grows to.
+    _most_check_draws: ClassVar[int] = 60_000
     #: Attributes that are neither saved nor pickled, as they hold the rows.
     _transient: ClassVar[tuple[str, ...]] = ()
 
@@ -161,7 +164,8 @@ class Estimator(BaseEstimator):
         before = dict(vars(self))
         self._forget(self._cached())
         try:
-            yield
+            with serial_blas():
+                yield
         except BaseException:
             vars(self).clear()
             vars(self).update(before)
@@ -208,7 +212,8 @@ class Estimator(BaseEstimator):
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), **changes)
         twin._prepare()
-        twin._infer(trace)
+        with serial_blas():
+            twin._infer(trace)
         return twin
 
     # Results.

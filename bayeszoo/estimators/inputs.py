@@ -96,7 +96,12 @@ class Batch:
         width = sum(
             table.shape[1] if isinstance(table, pd.DataFrame) else 1 for table in self.tables.values()
         )
-        size = min(max(len(self) // 64, 1024, 8192 // max(width, 1)), 2**20)
+        # Temporary arrays are float64, so the narrower the input's type, the more blocks it needs.
+        dtypes = [
+            d for t in self.tables.values() for d in (t.dtypes if isinstance(t, pd.DataFrame) else [t.dtype])
+        ]
+        cell = np.mean([getattr(dtype, "itemsize", 8) for dtype in dtypes] or [8])
+        size = int(np.clip(len(self) * min(cell, 8) / 512, max(2**17 // (width + 7), 256), 2**20))
         return [self.take(rows) for rows in blocks(len(self), size)] if len(self) > size else [self]
 
     def column(self, name: str) -> pd.Series:
@@ -204,7 +209,7 @@ def real(table: Any, name: str, gaps: bool = False) -> Array:
     if any(dtype.kind not in "biuf" for dtype in set(dtypes)):
         if any(dtype.kind in "cmM" for dtype in dtypes) and len(table):
             wrong = np.broadcast_to([dtype.kind in "cmM" for dtype in dtypes], table.shape)
-            refuse(table, wrong, name, "a real number is needed. Complex data and dates are not supported")
+            refuse(table, wrong, name, "a real number is needed. Complex data not supported, nor dates")
         cells = table.astype(object)
         parsed = (
             pd.to_numeric(cells, errors="coerce")

@@ -35,7 +35,10 @@ _STYLE: Any = {
 def styled() -> Iterator[None]:
     """Draw in the project's style. It also works as a decorator, `@styled()`."""
     with plt.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Dataset.to_array is deprecated")  # Inside ArviZ.
+        # ArviZ's remarks on its own calls, and its advice against plots that are chosen on purpose.
+        warnings.filterwarnings(
+            "ignore", "(?s)Dataset.to_array is deprecated|.*look binary|Found chain dimension"
+        )
         yield
 
 

@@ -82,7 +82,7 @@ def _density(panels: _Panels) -> Figure:
 def _ecdf(panels: _Panels) -> Figure:
     # The band is for independent draws, so keep about one draw in two autocorrelation times.
     folded = np.abs(panels.series - np.median(panels.series, axis=(1, 2), keepdims=True))
-    ess = np.nanmin([mixing(panels.series).ess, mixing(folded).ess], initial=2000)
+    ess = np.fmin.reduce([mixing(panels.series).ess, mixing(folded).ess], axis=None, initial=2000)
     flat = panels.series.reshape(len(panels.series), -1)
     kept = flat[:, np.linspace(0, flat.shape[1] - 1, min(flat.shape[1], max(int(ess / 2), 20))).astype(int)]
     return uniformity_figure(panels.cdf(kept), panels.names, "reference CDF")
@@ -135,7 +135,8 @@ def posterior_plots(sampled: Any, reference: Reference, worst: pd.Index) -> dict
         ),
         "ecdf": Plot(
             "ECDF difference",
-            "The share of thinned draws below each quantile of the reference, less what it should be. A correct sampler stays inside the band 99 times in 100.",
+            "The share of thinned draws below each quantile of the reference, less what it should be. "
+            "A correct sampler stays inside the band 99 times in 100.",
             lambda: _ecdf(panels),
         ),
         "trace": Plot(
@@ -145,7 +146,8 @@ def posterior_plots(sampled: Any, reference: Reference, worst: pd.Index) -> dict
         ),
         "rank": Plot(
             "Ranks",
-            "Each chain's ranks among all draws, as a difference from uniform. Chains that mix stay near zero; marks show where one strays (p below 0.01).",
+            "Each chain's ranks among all draws, as a difference from uniform. "
+            "Chains that mix stay near zero; marks show where one strays (p below 0.01).",
             lambda: _rank(panels),
         ),
     }

@@ -38,7 +38,7 @@ def default_prior(moments: Moments, covariance_type: str, variance: object = Non
     """
     groups, columns = moments.mean.shape
     rows = max(moments.count.sum(), 1e-300)
-    first = moments.mean[np.argmax(moments.count)]
+    first = moments.mean[np.argmax(moments.count)] if groups else np.zeros(columns)
     centre = first + moments.count @ (moments.mean - first) / rows
     gaps = (moments.mean - centre) ** 2
     overall = (moments.squares.sum(axis=0) + moments.count @ gaps) / rows
@@ -58,7 +58,7 @@ def default_prior(moments: Moments, covariance_type: str, variance: object = Non
     prior = prior.with_blocks(prior.pieces(noise)[..., None] * np.eye(prior.width))
     if variance is not None:
         prior = replace(with_scale(prior, variance, "variance"), known=True)
-        noise = diagonal(prior.blocks).reshape(len(prior.blocks), -1)
+        noise = prior.diagonals
     distance = (np.where(moments.count[:, None] > 0, gaps, overall) / noise).mean(axis=1)
     return replace(
         prior,

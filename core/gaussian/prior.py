@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.gaussian.moments import Moments
-from bayeszoo.core.matrices import is_positive_definite
+from bayeszoo.core.matrices import diagonal, is_positive_definite
 from bayeszoo.core.options import numbers
 from bayeszoo.core.records import Array, record
 
@@ -54,7 +54,12 @@ class GaussianPrior:
     @property
     def sharing(self) -> int:
         """How many pieces of the means share one block."""
-        return self.mean.size // int(np.prod(self.blocks.shape[:3]))
+        return {"tied": len(self.mean), "spherical": self.mean.shape[1]}.get(self.covariance_type, 1)
+
+    @property
+    def diagonals(self) -> Array:
+        """The scale's diagonal, which broadcasts to (G, D)."""
+        return diagonal(self.blocks).reshape(len(self.blocks), self.blocks.shape[1] * self.width)
 
     @property
     def is_proper(self) -> bool:

@@ -136,7 +136,7 @@ class Column:
             first = self.spellings.setdefault(key, word)
             usual = all(w in (w.lower(), w.upper(), w.title(), w.capitalize()) for w in (word, first))
             if first != word and not (answers or key in ("y", "n") or (usual and len(key) > 2)):
-                trouble = f"and {first!r} may or may not be one label. Spell them alike, or keep both with --text {self.name!r}."
+                trouble = f"and {first!r} may be one label. Spell them alike, or keep both with --text {self.name!r}."
                 self._refuse(cells, pc.equal(cells, word), lines, trouble)
             meant.append(first)
         return (

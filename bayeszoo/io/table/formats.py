@@ -52,7 +52,7 @@ def _delimiter(lines: list[str], decimal: str | None) -> str:
     if stated := re.fullmatch(r"sep=(.)\s*", lines[0]):  # Excel's own hint.
         return stated[1]
     # The later lines are the likelier to be data, and a mark that most of those lack separates nothing.
-    body = [line for line in lines if line.strip()]
+    body = [line for line in re.sub(r'"[^"]*"', '""', "".join(lines)).splitlines() if line.strip()]
     body = body[min(len(body) // 3, 10) :][:50]
     marks = [mark for mark in ",;\t|" if 2 * sum(mark in line for line in body) > len(body)]
     if decimal == "," and not any('"' in line for line in body):
@@ -164,14 +164,15 @@ def excel_cells(source: Any, sheet: str | None, header: int | None) -> Cells:
 
     try:
         book = CalamineWorkbook.from_filelike(source)
-        filled = [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+        filled = [name for name, content in sheets.items() if content.height]
     except CalamineError as error:
         raise InputError(f"The file is not a workbook that can be read: {error}.") from error
     if (sheet is None and len(filled) > 1) or (sheet is not None and sheet not in filled):
         raise InputError(
             f"The workbook has the sheets {', '.join(map(repr, filled))}. Choose one with --sheet."
         )
-    values = book.get_sheet_by_name(sheet or filled[0]).to_python(skip_empty_area=False) if filled else []
+    values = sheets[sheet or filled[0]].to_python(skip_empty_area=False) if filled else []
     rows = [[_as_text(value) for value in row] for row in values]
     found = find_header(rows[:_SAMPLE_ROWS], header)
     columns = [

@@ -56,7 +56,7 @@ class Table:
             elif start != b"PAR1":
                 self._cells = text_cells(self._open, delimiter, decimal, encoding, header)
             self.columns = self._cells.names if self._cells else self._parquet_columns()
-        self._text = {self.column(name) for name in ([text] if isinstance(text, str) else text)}
+        self.text = {self.column(name) for name in ([text] if isinstance(text, str) else text)}
 
     def _open(self, raw: bool = False) -> Any:
         source = self.path if self._piped is None else pa.py_buffer(self._piped)
@@ -144,7 +144,7 @@ class Table:
                 marks.pop() if len(marks) == 1 else None if marks or quoted_commas else self._cells.decimal
             )
         return {
-            name: Column.of(name, cells, decimal, name in self._text)
+            name: Column.of(name, cells, decimal, name in self.text)
             for name, cells in zip(self.columns, columns, strict=True)
         }
 

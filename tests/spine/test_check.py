@@ -1,0 +1,124 @@
+"""The check must pass right draws and catch wrong ones."""
+
+import re
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy import stats
+from sklearn.base import clone
+
+import bayeszoo as bz
+from bayeszoo.core.counts import Gamma
+
+COUNTS = [3, 1, 4, 1, 5]
+MODEL = bz.GammaPoisson(2, 0.5, random_state=0)
+EXACT = stats.gamma(16, scale=1 / 5.5)
+
+
+def exact_draws(shape=(4, 1000)):
+    return EXACT.rvs(shape, random_state=np.random.default_rng(1))
+
+
+def verdict_on(draws):
+    return bz.check(MODEL, COUNTS, idata={"rate": draws})
+
+
+def test_right_draws_agree_and_the_model_is_left_unfitted():
+    assert verdict_on(exact_draws()).verdict == "agree"
+    assert not hasattr(MODEL, "prior_")
+
+
+def test_a_model_that_takes_the_rate_for_a_scale_is_rejected():
+    class Wrong(bz.GammaPoisson):
+        def _run_sampler(self, sampling):
+            self.prior_ = Gamma(self.prior_.shape, 1 / self.prior_.rate)
+            return super()._run_sampler(sampling)
+
+    report = bz.check(Wrong(2, 0.5, random_state=0), COUNTS)
+    assert report.verdict == "disagree"
+    assert "mean of rate" in report.reason
+    with pytest.raises(AssertionError, match=r"(?s)disagree.*reference_mean.*rate"):
+        bz.assert_agrees(Wrong(2, 0.5, random_state=0), COUNTS)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "named"),
+    [
+        (lambda x: x + 0.2 * EXACT.std(), "mean"),
+        (lambda x: EXACT.mean() + 1.15 * (x - EXACT.mean()), "spread"),
+        (lambda x: EXACT.ppf(0.025 + 0.95 * EXACT.cdf(x)), "spread|tail"),
+        (lambda x: np.where(x == x.max(), -1.0, x), "rules out"),
+    ],
+)
+def test_wrong_draws_disagree_and_the_fault_is_named(spoil, named):
+    report = verdict_on(spoil(exact_draws()))
+    assert report.verdict == "disagree"
+    assert re.search(named, report.reason)
+
+
+def test_right_marginals_with_a_wrong_correlation_disagree():
+    model = bz.Gaussian(variance=[[1, 0.5], [0.5, 1]], prior={"mean": 0, "kappa": 1}, random_state=0)
+    draws = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.3], [0.3, 1]], (4, 1000))
+    report = bz.check(model, np.empty((0, 2)), idata={"mu": draws})
+    assert report.verdict == "disagree"
+    assert "correlation with mu[1]" in report.reason
+
+
+@pytest.mark.parametrize(
+    ("draws", "named"),
+    [
+        (exact_draws((4, 5)), "too few"),
+        (exact_draws((4, 40)), "effective draws"),
+        (exact_draws((4, 20)).repeat(50, axis=1), "effective draws"),
+        (exact_draws((4, 1)).repeat(1000, axis=1), "chains differ"),
+        (np.full((4, 1000), EXACT.mean()), "stuck"),
+        (np.where(np.arange(1000) == 7, np.nan, exact_draws()), "finite"),
+    ],
+)
+def test_short_stuck_or_broken_chains_are_inconclusive(draws, named):
+    report = verdict_on(draws)
+    assert report.verdict == "inconclusive"
+    assert named in report.reason
+    assert "inconclusive" in report.to_html()
+
+
+def test_a_fit_that_did_not_converge_says_so():
+    with pytest.warns(bz.ConvergenceWarning, match="did not converge.*effective draws") as caught:
+        model = bz.GammaPoisson(method="nuts", draws=20, random_state=0).fit(COUNTS)
+    assert not model.converged_
+    assert caught[0].filename == __file__
+
+
+def test_supplied_draws_are_matched_by_name_and_label(tmp_path):
+    data = {"y": [1, 30], "groups": ["low", "high"]}
+    theirs = (
+        clone(MODEL)
+        .fit(**data)
+        .idata_["posterior"]
+        .to_dataset()
+        .rename(rate="lam", group="site")
+        .isel(site=[1, 0])
+    )
+    xr.DataTree.from_dict({"posterior": theirs.transpose("site", ...)}).to_netcdf(
+        tmp_path / "draws.nc", engine="h5netcdf"
+    )
+    bz.assert_agrees(MODEL, **data, idata=tmp_path / "draws.nc", names={"rate": "lam"})
+    with pytest.raises(bz.InputError, match="no variable 'rate', only 'lam'"):
+        bz.check(MODEL, **data, idata=theirs)
+    with pytest.raises(bz.InputError, match="needs numbers shaped"):
+        bz.check(MODEL, **data, idata={"rate": exact_draws()})
+
+
+def test_hundreds_of_quantities_show_the_worst_first_and_labels_stay_text():
+    groups = [f"<b>${k}^$" for k in range(300)]
+    fitted = bz.GammaPoisson(random_state=0).fit(np.arange(300), groups=groups)
+    draws = fitted.idata_["posterior"]["rate"].copy()
+    draws.loc[{"group": "<b>$123^$"}] *= 1.05
+    report = bz.check(fitted, np.arange(300), groups=groups, idata={"rate": draws})
+    assert report.table["verdict"].tolist() == ["disagree"] + ["agree"] * 299
+    assert report.table.index[0] == "rate[<b>$123^$]"
+    page = report.to_html()
+    assert "<b>" not in page
+    assert "rate[&lt;b&gt;$123^$]" in page
+    assert len(page) < 2_000_000

@@ -1,0 +1,131 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from bayeszoo.cli.main import run
+from bayeszoo.registry import CONCEPTS
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "counts.csv").write_text(
+        "id,site,n,hours\n1,=north,3,2\n2,[red]south,0,1\n3,=north,7,2\n4,[red]south,2,3\n"
+    )
+
+    def cli(line, code=0):
+        assert run(line.split()) == code, capsys.readouterr()
+        return capsys.readouterr()
+
+    return cli
+
+
+def test_check_prints_a_verdict_and_writes_a_report(cli, tmp_path):
+    out, err = cli("check gamma-poisson counts.csv --column n --report out.html --seed 0")
+    assert "agree: " in out
+    assert "y: n" in out
+    assert err == ""
+    assert "<strong>agree</strong>" in (tmp_path / "out.html").read_text()
+
+
+def test_constructor_and_fit_arguments_are_options(cli):
+    result = json.loads(
+        cli("fit gamma-poisson counts.csv -c n --exposure hours --groups site --shape 2 --rate 1 --json").out
+    )
+    assert {row: values["mean"] for row, values in result["summary"].items()} == pytest.approx(
+        {"rate[=north]": 12 / 5, "rate[[red]south]": 4 / 5}
+    )
+    assert result["columns"] == {"y": ["n"], "exposure": ["hours"], "groups": ["site"]}
+    assert (
+        json.loads(cli("fit beta-bernoulli counts.csv -c n --trials 10 --json").out)["summary"]["p"]["mean"]
+        == 13 / 42
+    )
+
+
+def test_exit_codes_follow_the_verdict(cli):
+    result = json.loads(cli("check gamma-poisson counts.csv -c n --draws 20 --seed 0 --json", 3).out)
+    assert result["verdict"] == "inconclusive"
+    assert "rate" in result["summary"]
+    wrong = xr.Dataset({"lam": (("chain", "draw"), np.random.default_rng(0).gamma(13, 1 / 3, (4, 1000)))})
+    xr.DataTree.from_dict({"posterior": wrong}).to_netcdf("draws.nc", engine="h5netcdf")
+    assert "disagree: " in cli("check gamma-poisson counts.csv -c n --idata draws.nc --name rate=lam", 1).out
+    assert "did not converge" in cli("fit gamma-poisson counts.csv -c n --method nuts --draws 20", 3).err
+
+
+def test_fit_save_and_predict_keep_labels_as_text(cli):
+    assert (
+        "rate[[red]south]"
+        in cli("fit gamma-poisson counts.csv -c n --exposure hours --groups site --rate 1 --save m.nc").out
+    )
+    cli("predict m.nc counts.csv --output out.csv")
+    table = pd.read_csv("out.csv")
+    assert table["site"].tolist() == ["'=north", "[red]south"] * 2
+    assert table["expected"].tolist() == pytest.approx([4.4, 0.6, 4.4, 1.8])
+    assert (table["lower"] <= table["expected"]).all()
+    assert (table["log_predictive"] < 0).all()
+
+
+def test_unnamed_columns_are_chosen_aloud(cli):
+    out, err = cli("fit gaussian counts.csv")
+    assert "X: n, hours" in out
+    assert "'id' (row numbers), 'site' (not numbers)" in err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit gamma-poisson counts.csv --column hour", "no column 'hour'. Did you mean 'hours'?"),
+        ("fit gamma-poisson counts.csv", "Say which column"),
+        ("fit gamma-poisson counts.csv -c site", "column 'site', line 2, is '=north'"),
+        ("fit gamma-poisson nothing.csv", "no file nothing.csv"),
+        ("fit gama-poisson counts.csv", "Did you mean 'gamma-poisson'"),
+        ("fit gamma-poisson counts.csv -c n --shape -1", "shape must be above 0"),
+        ("fit gamma-poisson counts.csv -c n --method gibbs", "method must be one of"),
+        ("fit gamma-poisson counts.csv -c n --save counts.csv", "would be overwritten"),
+        ("check gamma-poisson counts.csv -c n --report no/where.html", "folder that exists"),
+        ("predict counts.csv counts.csv", "not a saved bayeszoo model"),
+    ],
+)
+def test_bad_input_is_one_message_and_exit_2(cli, line, message):
+    out, err = cli(line, 2)
+    assert out == ""
+    assert message in err.splitlines()[-1]
+
+
+def test_demo_of_one_model(cli, tmp_path):
+    assert "agree: " in cli("demo gamma-poisson --seed 0").out
+    assert "Bortkiewicz" in (tmp_path / "bayeszoo-demo.html").read_text()
+
+
+@pytest.mark.parametrize("name", CONCEPTS)
+def test_every_model_is_listed_and_has_help(cli, name):
+    assert name in cli("list").out
+    assert "--seed" in cli(f"check {name} --help").out
+
+
+def test_list_help_and_exact_fits_never_import_pymc():
+    code = """
+import sys
+from bayeszoo.cli.main import run
+assert run(["list"]) == run(["--help"]) == 0
+assert not {"numpy", "pandas"} & sys.modules.keys()
+assert run(["check", "gaussian", "--help"]) == run(["fit", "gamma-poisson", "-"]) == 0
+assert not {"pymc", "pytensor", "arviz", "matplotlib"} & sys.modules.keys()
+"""
+    assert "3 rows" in subprocess.check_output([sys.executable, "-c", code], input="n\n4\n2\n2\n", text=True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_progress_shows_on_a_terminal_only(tmp_path):
+    ours, theirs = os.openpty()
+    (tmp_path / "n.csv").write_text("n\n4\n2\n2\n")
+    command = [sys.executable, "-m", "bayeszoo", "fit", "gamma-poisson", tmp_path / "n.csv", "--json"]
+    out = subprocess.check_output(command, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    assert b"Reading rows" in os.read(ours, 65_536)
+    assert "summary" in json.loads(out)
