@@ -1,0 +1,287 @@
+"""Fit the topic model by either twin."""
+
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import TransformerMixin, clone
+from sklearn.utils.metaestimators import available_if
+
+from bayeszoo.analytic.lda import fit as variational
+from bayeszoo.core import options
+from bayeszoo.core.errors import InputError
+from bayeszoo.core.lda.prior import START, Prior
+from bayeszoo.core.lda.sampled import from_draws
+from bayeszoo.core.lda.scoring import canonical
+from bayeszoo.core.records import Array
+from bayeszoo.core.trace import MAX_TRACE_SIZE, Sampling, Trace
+from bayeszoo.estimators.base import Example, Seed
+from bayeszoo.estimators.labels import Labels
+from bayeszoo.estimators.lda import documents, selection
+from bayeszoo.estimators.lda.example import docstrings
+from bayeszoo.estimators.lda.summary import SMALL, SummarisedTopics
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+MAX_TOPICS = 5000
+_PRIOR_RANGE = (1e-6, 1e6)
+
+
+def _concentration(name: str, value: Any, shape: tuple[int, ...] = ()) -> Array:
+    values = options.positive(name, value, shape)
+    if values.min() < _PRIOR_RANGE[0] or values.max() > _PRIOR_RANGE[1]:
+        raise InputError(f"{name} must lie between 1e-6 and 1e6, but it is {value!r}.")
+    return values
+
+
+class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
+    """Topics in a collection of texts, and which of them a second run finds again.
+
+    n_components: the number of topics, K. They are numbered from the largest.
+    doc_topic_prior: the Dirichlet concentration of a document's mix, a number or K of them. If it is not
+        given, one for each topic is learnt.
+    topic_word_prior: the Dirichlet concentration of every word in a topic.
+    stop_words: "english", a list, or None. "auto" is "english" for raw text and None otherwise.
+    min_df, max_df: drop words in fewer or more documents than this number, or share if it is a float. By default
+        raw text loses its rarest and commonest words, and other input loses none.
+    sweeps: Gibbs sweeps a chain, warm-up included; 500 by default, and up to 1,000 on small corpora. `tune` of
+        them, by default half, are warm-up.
+    trace_megabytes: the memory for stored draws. Up to `draws` (500) a chain are kept, and at least one.
+    max_iter, tol: variational EM stops after so many passes, or when its bound can gain less than tol a token.
+    total_samples: for partial_fit, the size of the whole corpus, if its documents come by more than once.
+    """
+
+    _transient: ClassVar = ("_counts",)
+    _ignored = ("y",)
+
+    def __init__(
+        self,
+        n_components: int = 10,
+        doc_topic_prior: Any = None,
+        topic_word_prior: float = 0.01,
+        *,
+        stop_words: Any = "auto",
+        min_df: float | None = None,
+        max_df: float | None = None,
+        sweeps: int | None = None,
+        trace_megabytes: float = 128,
+        max_iter: int = 300,
+        tol: float = 1e-3,
+        total_samples: int | None = None,
+        method: str = "auto",
+        draws: int | None = None,
+        tune: int | None = None,
+        chains: int = 2,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_components, self.total_samples = n_components, total_samples
+        self.doc_topic_prior, self.topic_word_prior = doc_topic_prior, topic_word_prior
+        self.stop_words, self.min_df, self.max_df = stop_words, min_df, max_df
+        self.sweeps, self.trace_megabytes, self.max_iter, self.tol = sweeps, trace_megabytes, max_iter, tol
+        self.method, self.draws, self.tune, self.chains = method, draws, tune, chains
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, vocabulary: Iterable[Any] | None = None) -> Self:
+        """X holds D documents: raw texts, lists of tokens, or counts (D, V), sparse or dense.
+
+        The index of a Series or DataFrame, or the keys of a dict, label the documents. A DataFrame's columns,
+        or `vocabulary` (V,), name the words of a table of counts. `y` is ignored.
+        """
+        return self._fit(X=X, vocabulary=vocabulary)
+
+    def fit_transform(self, X: Any, y: Any = None, vocabulary: Iterable[Any] | None = None) -> Array:
+        """`fit`, then `transform` of the same documents, (D, K), which are read only once."""
+        return self.fit(X, vocabulary=vocabulary)._mixes(self._counts)
+
+    @available_if(lambda self: self.method in ("auto", "analytic"))
+    def partial_fit(self, X: Any, y: Any = None, vocabulary: Iterable[Any] | None = None) -> Self:
+        """Update the topics with more documents, by online variational EM, whichever twin fitted them so far.
+
+        New words in texts or token lists join the vocabulary. `doc_topic_` then holds the documents of this call.
+        """
+        with self._all_or_nothing():
+            fitted = self.__sklearn_is_fitted__()
+            self._prepare()
+            self.method_ = "analytic"
+            population = (
+                None if self.total_samples is None else options.whole("total_samples", self.total_samples)
+            )
+            if fitted:
+                before = self._ingest_more(documents.read(X, vocabulary))
+                self.solution_ = variational.update(self.prior_, before, self._counts, population)
+                self.sampled_, self.trace_, self.diagnostics_ = None, None, None
+            else:
+                self._ingest({"X": X, "vocabulary": vocabulary})
+                self._infer()
+            self.doubts_ = (
+                "Online updates have no test of convergence. Watch the perplexity of held-out documents.",
+            )
+        return self
+
+    def to_pymc(self, X: Any, y: Any = None, vocabulary: Iterable[Any] | None = None) -> "pm.Model":
+        """Take `fit`'s arguments, and return the plain token-by-token PyMC model, to sample or to extend."""
+        from bayeszoo.models.lda.model import model
+
+        draft = self._draft(X, vocabulary)
+        return model(draft.prior_, draft._counts, draft.coords_)
+
+    def gibbs_step(
+        self, model: "pm.Model", X: Any, vocabulary: Iterable[Any] | None = None, sweeps: int = 10
+    ) -> Any:
+        """The collapsed Gibbs step for `model = to_pymc(X)`, to pass to `pm.sample(step=..., cores=1)`."""
+        from bayeszoo.models.lda.step import CollapsedGibbs
+
+        draft = self._draft(X, vocabulary)
+        variables = [model[name] for name in draft._variables()]
+        return CollapsedGibbs(
+            variables, draft.prior_, draft._counts, sweeps=options.whole("sweeps", sweeps), model=model
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = tags.input_tags.string = True
+        return tags
+
+    @staticmethod
+    def _example() -> Example:
+        return Example(
+            "Can the subjects of three libraries be told from the words of their documentation alone?",
+            "docstrings of NetworkX, Matplotlib and scikit-learn, as installed",
+            {"X": docstrings()},
+            {"n_components": 3, "topic_word_prior": 0.1},
+        )
+
+    # The data.
+
+    def _draft(self, X: Any, vocabulary: Iterable[Any] | None) -> Self:
+        """A copy that has read the data and built the prior, from which `_twin` fits."""
+        draft = clone(self)
+        draft._prepare()
+        draft._ingest({"X": X, "vocabulary": vocabulary})
+        return draft
+
+    def _make_prior(self) -> Prior:
+        topics = options.whole("n_components", self.n_components)
+        if topics > MAX_TOPICS:
+            raise InputError(f"n_components is {topics:,}, and the limit is {MAX_TOPICS:,}.")
+        given = self.doc_topic_prior is not None
+        alpha = _concentration("doc_topic_prior", self.doc_topic_prior if given else START, (topics,))
+        beta = float(_concentration("topic_word_prior", self.topic_word_prior))
+        return Prior(alpha, beta, learn=not given and topics > 1)
+
+    def _hold(self, counts: Any, labels: Labels, words: Labels) -> None:
+        cells = self.prior_.topics * sum(counts.shape)
+        if cells > MAX_TRACE_SIZE:
+            raise InputError(
+                f"{self.prior_.topics:,} topics over {len(words):,} words and {counts.shape[0]:,} documents need "
+                f"{cells:,} numbers, and the limit is {MAX_TRACE_SIZE:,}. Lower n_components, raise min_df, or give "
+                "the documents to partial_fit in parts."
+            )
+        self._counts, self.n_rows_, self.n_tokens_ = counts, counts.shape[0], int(counts.data.sum())
+        self.n_empty_ = int(np.sum(np.diff(counts.indptr) == 0))
+        self.coords_ = {"topic": tuple(range(self.prior_.topics)), "word": words, "document": labels}
+
+    def _ingest(self, arguments: dict[str, Any]) -> None:
+        self.prior_, X = self._make_prior(), arguments["X"]
+        found = documents.read(X, arguments["vocabulary"])
+        words, self.filter_ = documents.choose_words(found, self.stop_words, self.min_df, self.max_df)
+        counts = found.under(words)
+        if not counts.nnz:
+            raise InputError(
+                "No word is left after the stop words and cut-offs. Try stop_words=None, min_df=1 and max_df=1.0."
+                if found.counts.nnz
+                else f"Every document is empty: X has 0 tokens in {found.counts.shape[1]} feature(s)."
+            )
+        self._hold(counts, found.labels, words)
+        self.n_tokens_left_out_ = int(found.counts.data.sum()) - self.n_tokens_
+        name = getattr(X, "columns", [getattr(X, "name", None)])[0] if found.kind != "counts" else None
+        self.columns_ = {} if name is None else {"X": tuple(map(str, np.atleast_1d(name)))}
+        if found.kind == "counts":
+            self.n_features_in_ = found.counts.shape[1]
+            if found.words:
+                self.feature_names_in_ = np.array(found.words, dtype=object)
+
+    def _ingest_more(self, found: documents.Documents) -> variational.Variational:
+        """Read a further batch, and return the posterior so far over the grown vocabulary."""
+        known, topics = self.coords_["word"], self._topics
+        if self.n_components != len(topics.sizes):
+            raise InputError(f"The model has {len(topics.sizes)} topics. Use fit to change n_components.")
+        before = self.solution_ or variational.resume(topics, self.prior_.topic_word)
+        if found.kind == "counts" or self.filter_.kind == "counts":
+            words, counts = known, self._encode(found)
+        else:
+            new = documents.choose_words(found, self.stop_words, self.min_df, 1.0)[0]
+            words = known + tuple(sorted({*new} - {*known} - self.filter_.stopped))
+            counts = found.under(words)
+        self._hold(counts, found.labels, words)
+        self.n_tokens_left_out_ = int(found.counts.data.sum()) - self.n_tokens_
+        return replace(before, word_counts=np.pad(before.word_counts, ((0, len(words) - len(known)), (0, 0))))
+
+    def _on(self, rows: Array, **changes: Any) -> Self:
+        """A fit to some of the documents, with the same vocabulary."""
+        draft = copy(self)
+        draft.set_params(**changes)
+        draft.prior_, labels = draft._make_prior(), tuple(self.coords_["document"][row] for row in rows)
+        draft._hold(canonical(self._counts[rows]), labels, self.coords_["word"])
+        return draft._twin()
+
+    # The twins.
+
+    def _solve(self) -> variational.Variational:
+        max_iter, tol = options.whole("max_iter", self.max_iter), float(options.numbers("tol", self.tol))
+        solution = variational.fit(
+            self.prior_, self._counts, np.random.default_rng(self.seed_), max_iter, tol
+        )
+        if not solution.converged:
+            self.doubts_ += (f"Variational EM was still improving after {max_iter} passes. Raise max_iter.",)
+        return solution
+
+    def _schedule(self, sampling: Sampling) -> tuple[Sampling, int]:
+        """The warm-up and the stored draws of a Gibbs chain, and its sweeps."""
+        if self.sweeps is None:
+            half = int(np.clip(50_000_000 // self.n_tokens_, 250, 500))
+            tune = half if self.tune is None else sampling.tune
+            sweeps = tune + max(half, self.draws or 0)
+        else:
+            sweeps = options.whole("sweeps", self.sweeps)
+            tune = sweeps // 2 if self.tune is None else sampling.tune
+        if tune >= sweeps:
+            raise InputError(f"sweeps ({sweeps}) includes the warm-up, so it must be above tune ({tune}).")
+        draws = min(self.draws or 500, sweeps - tune, self._affordable(sampling.chains))
+        return replace(sampling, draws=draws, tune=tune), sweeps
+
+    def _run_sampler(self, sampling: Sampling) -> Trace:
+        if self.method_ == "gibbs":
+            from bayeszoo.models.lda import fit
+
+            self.sampled_, trace = fit.sample(self.prior_, self._counts, *self._schedule(sampling))
+            return trace
+        if self._size > SMALL or self.prior_.topics < 2 or self._counts.shape[1] < 2:
+            raise InputError(
+                f"NUTS is for tiny corpora: at least 2 topics and 2 words, and at most {SMALL:,} parameters. "
+                f"This model has {self._size:,}. Use method='gibbs'."
+            )
+        from bayeszoo.models import nuts
+        from bayeszoo.models.lda.model import target
+
+        return nuts.sample(target(self.prior_, self._counts), sampling)
+
+    def _infer(self, trace: Trace | None = None) -> None:
+        self.sampled_ = None
+        super()._infer(trace)
+
+    def _keep(self, trace: Trace) -> None:
+        if self.sampled_ is None:
+            self.sampled_, aligned = from_draws(self.prior_, self._counts, trace.draws)
+            trace = replace(trace, draws=aligned)
+        self._diagnose(trace)
+
+    def _score_components(
+        self, X: Any, counts: list[int], folds: int | None, rng: np.random.Generator
+    ) -> tuple[pd.DataFrame, dict[str, str]]:
+        """For `bz.select_components`."""
+        return selection.score_counts(self._draft(X, None), counts, folds, rng)

@@ -1,0 +1,153 @@
+"""A fitted topic model in the terms that all models share: diagnostics, summary tables and a description."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.utils.validation import check_is_fitted
+
+from bayeszoo.core import options
+from bayeszoo.core.diagnostics import diagnose, mixing
+from bayeszoo.core.lda.prior import HYPER_RATE
+from bayeszoo.core.records import Array, Draws
+from bayeszoo.core.reference import Reference
+from bayeszoo.core.trace import MAX_TRACE_SIZE, Trace
+from bayeszoo.estimators.base import Description
+from bayeszoo.estimators.lda.fitted import FittedTopics
+
+#: Up to this many quantities, every one is diagnosed and listed.
+SMALL = 5000
+#: Sweeps are far more correlated than draws of NUTS, so this is looser than the usual 1.01.
+MAX_R_HAT = 1.1
+KIND = "mean-field variational EM, which is approximate and understates the uncertainty"
+
+
+def numbered(topics: Array, most: int = 12) -> str:
+    """Topics' numbers in words."""
+    shown = ", ".join(map(str, topics[:most])) + (
+        f" and {len(topics) - most} more" if len(topics) > most else ""
+    )
+    return f"{'topic' if len(topics) == 1 else 'topics'} {shown}"
+
+
+def _marginals(table: Array) -> Any:
+    """The Beta marginals of rows of Dirichlet concentrations."""
+    return stats.beta(table, np.maximum(table.sum(axis=1, keepdims=True) - table, 1e-300))
+
+
+class SummarisedTopics(FittedTopics):
+    """The shared interface, for a model that may have millions of quantities."""
+
+    n_rows_: int
+    n_empty_: int
+    n_tokens_left_out_: int
+    columns_: dict[str, tuple[str, ...]]
+    trace_megabytes: float
+
+    def _variables(self) -> dict[str, tuple[str, ...]]:
+        variables: dict[str, tuple[str, ...]] = {
+            "topic_word": ("topic", "word"),
+            "doc_topic": ("document", "topic"),
+        }
+        return (
+            variables | {"doc_topic_prior": ("topic",)}
+            if self.prior_.learn and self.method_ != "analytic"
+            else variables
+        )
+
+    @property
+    def _size(self) -> int:
+        return self.prior_.topics * (
+            len(self.coords_["word"]) + len(self.coords_["document"]) + self.prior_.learn
+        )
+
+    def _affordable(self, chains: int) -> int:
+        """The draws a chain that fit into `trace_megabytes`; at least one."""
+        numbers = min(
+            float(options.positive("trace_megabytes", self.trace_megabytes)) * 1e6 / 8, MAX_TRACE_SIZE
+        )
+        return max(1, int(numbers // (chains * self._size)))
+
+    def _posterior_draws(self, size: int | None = None, rng: np.random.Generator | None = None) -> Draws:
+        if self.trace_ is not None:
+            return super()._posterior_draws(size, rng)
+        size = size or self.chains * min(self.draws or 500, self._affordable(self.chains))
+        return self.solution_.draw(rng or np.random.default_rng(self.seed_), size)
+
+    def _reference(self) -> Reference:
+        marginals = {name: _marginals(table) for name, table in self.solution_.concentrations().items()}
+        return Reference(marginals, self.solution_.draw, KIND)
+
+    def _diagnose(self, trace: Trace) -> None:
+        """Keep an aligned run, and say what stands against its convergence."""
+        run = self.sampled_
+        assert run is not None
+        if len(run.sweeps) or self._size > SMALL:
+            self.trace_ = trace
+            self.diagnostics_ = diagnose(self._series()) if self._size <= SMALL else None
+        else:
+            super()._keep(trace)
+        if self.reproduced_ is None:
+            self.doubts_ += ("One chain cannot show that its topics reproduce. Use chains=2 or more.",)
+        elif not self.reproduced_.all():
+            self.doubts_ += (
+                f"The chains are in different modes: {self.reproduced_.sum()} of {self.prior_.topics} topics came "
+                f"out of every chain, and {numbered(np.flatnonzero(~self.reproduced_))} did not. That is usual on "
+                "real text. Rely on those that reproduce, or try fewer topics.",
+            )
+        elif len(run.sweeps):
+            kept = run.log_joint[None, :, run.sweeps > run.tune]
+            r_hats = [mixing(kept).r_hat, *([self.diagnostics_.r_hat] if self.diagnostics_ else [])]
+            if kept.shape[2] < 8:
+                self.doubts_ += ("The run is too short to tell whether it converged. Raise sweeps.",)
+            elif (worst := np.nanmax(np.concatenate([[1], *r_hats]))) > MAX_R_HAT:
+                self.doubts_ += (
+                    f"The chains found the same topics but have not mixed (R-hat {worst:.2f}, above {MAX_R_HAT}). "
+                    "Raise sweeps.",
+                )
+
+    def summary(self, ci_prob: float = 0.89) -> pd.DataFrame:
+        """Unrounded rows such as "topic_word[0, graph]", with mean, sd and an equal-tailed interval.
+
+        A model of up to 5,000 quantities lists them all, with a sampler's diagnostics. A larger one lists each
+        topic's ten top words, as `word_intervals` does.
+        """
+        check_is_fitted(self)
+        if self._size <= SMALL:
+            return super().summary(ci_prob)
+        table = self.word_intervals(10, ci_prob)
+        return table.set_axis([f"topic_word[{topic}, {word}]" for topic, word in table.index])
+
+    def point_estimates(self) -> pd.DataFrame:
+        """The rows of `summary`, with the posterior mean. `mle` and `map` are NaN.
+
+        The likelihood has no single maximum, and under concentrations below 1 the density has no finite one.
+        """
+        return self.summary().reindex(columns=["mle", "map", "mean"])
+
+    def _describe(self) -> Description:
+        prior, (topics, words), notes = self.prior_, self._topics.shape, []
+        alpha = self.doc_topic_prior_
+        values = f"{alpha[0]:.3g}" if np.ptp(alpha) == 0 else f"{alpha.min():.3g} to {alpha.max():.3g}"
+        if self.n_tokens_left_out_:
+            notes.append(f"Stop words and frequency cut-offs left out {self.n_tokens_left_out_:,} tokens.")
+        if self.n_empty_:
+            notes.append(
+                f"Documents without a word of the vocabulary get the prior's mix; there are {self.n_empty_:,}."
+            )
+        column = "".join(f"; X: {', '.join(names)}" for names in self.columns_.values())
+        return Description(
+            f"{self.n_rows_:,} documents, {self.n_tokens_:,} tokens, {words:,} words{column}",
+            (f"word ~ Categorical(doc_topic[document] @ topic_word), with {topics} topics",),
+            (
+                f"topic_word ~ Dirichlet({prior.topic_word:.3g})",
+                f"doc_topic ~ Dirichlet({'doc_topic_prior' if prior.learn else values})",
+                *(
+                    [f"doc_topic_prior ~ Exponential({HYPER_RATE:g}), learnt as {values}"]
+                    if prior.learn
+                    else []
+                ),
+            ),
+            tuple(notes),
+        )

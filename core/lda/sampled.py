@@ -1,0 +1,132 @@
+"""What a sampler knows about the topics: one chain's estimates, and whether the other chains agree."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from bayeszoo.core.alignment import relabel
+from bayeszoo.core.lda.prior import Prior
+from bayeszoo.core.lda.scoring import pair_probabilities
+from bayeszoo.core.lda.topics import best_order, similarity
+from bayeszoo.core.records import Array, Draws, record
+
+_ALIGNMENT_ROUNDS = 5
+
+
+@record("lda.averages")
+class Averages:
+    """One chain's estimates; see `bayeszoo.core.lda.topics.Topics`.
+
+    `floor` (2, K) holds the two moments of a word that was never in the topic. What word w has above
+    that is in the rows `starts[w]:starts[w + 1]` of `excess` (entries, 2), for the topics in `topics`.
+    A learnt `doc_topic_prior` is the mean of its shares times the mean of its sum.
+    """
+
+    floor: Array
+    starts: Array
+    topics: Array
+    excess: Array
+    sizes: Array
+    doc_topic: Array
+    doc_topic_prior: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.sizes), len(self.starts) - 1
+
+    def _moment(self, which: int, words: slice) -> Array:
+        first, stop, _ = words.indices(self.shape[1])
+        starts = self.starts[first : stop + 1]
+        entries = slice(starts[0], starts[-1])
+        parts = self.excess[entries, which].astype(float), self.topics[entries], starts - starts[0]
+        table = sparse.csr_array(parts, (stop - first, self.shape[0])).toarray()
+        table += self.floor[which]
+        return table.T
+
+    def mean(self, words: slice = slice(None)) -> Array:
+        return self._moment(0, words)
+
+    def variance(self, words: slice = slice(None)) -> Array:
+        square = self.mean(words) ** 2
+        # The moments are float32, so a smaller difference between them is rounding.
+        return np.maximum(self._moment(1, words) - square, 1e-7 * square)
+
+    def reordered(self, order: Array) -> "Averages":
+        """The same estimates, with topic `order[k]` under label k."""
+        labels = np.argsort(order).astype(np.uint16)[self.topics]
+        by_topic = self.sizes[order], self.doc_topic[:, order], self.doc_topic_prior[order]
+        return Averages(self.floor[:, order], self.starts, labels, self.excess, *by_topic)
+
+
+@record("lda.sampled")
+class Sampled:
+    """The estimates of chain `best`, and each chain's similarity (chain, K) to its topics after matching.
+
+    Chains on a real corpus settle in different modes, and an average over them would blend unrelated
+    topics. So the estimates come from the chain with the highest density. A Gibbs run also has
+    `log_joint` (chain, n), ln P(words, topics) per token at `sweeps` (n,), and its warm-up's length `tune`.
+    """
+
+    topics: Averages
+    best: int
+    matched: Array
+    sweeps: Array
+    log_joint: Array
+    tune: int
+
+
+def reorder(draws: Draws, orders: Array) -> Draws:
+    """Apply one order (chain, draw, K) to the topics of each draw."""
+    return {name: relabel(values, orders, 3 if name == "doc_topic" else 2) for name, values in draws.items()}
+
+
+def compare_chains(prior: Prior, chains: Sequence[Averages], best: int) -> tuple[Averages, Array, Array]:
+    """The best chain's estimates, largest topic first; each chain's order to match them; the similarities."""
+    topics = chains[best].reordered(prior.by_size(chains[best].sizes))
+    tables = [similarity(topics, chain) for chain in chains]
+    orders = np.array([best_order(alike, prior.exchangeable) for alike in tables])
+    labels = np.arange(prior.topics)
+    return (
+        topics,
+        orders,
+        np.array([alike[labels, order] for alike, order in zip(tables, orders, strict=True)]),
+    )
+
+
+def _averages(prior: Prior, lengths: Array, draws: Draws) -> Averages:
+    """The estimates from one chain's aligned draws, shaped (draw, ...)."""
+    _, topics, words = draws["topic_word"].shape
+    moments = np.stack([np.mean(draws["topic_word"] ** power, axis=0).T.ravel() for power in (1, 2)], axis=1)
+    doc_topic, alpha = draws["doc_topic"].mean(axis=0), prior.doc_topic
+    if prior.learn:
+        strength = draws["doc_topic_prior"].sum(axis=1, keepdims=True)
+        alpha = np.mean(draws["doc_topic_prior"] / strength, axis=0) * strength.mean()
+    entries = topics * np.arange(words + 1), np.tile(np.arange(topics, dtype=np.uint16), words), moments
+    return Averages(
+        np.zeros((2, topics)), *entries, lengths @ doc_topic + words * prior.topic_word, doc_topic, alpha
+    )
+
+
+def from_draws(prior: Prior, counts: sparse.csr_array, draws: Draws) -> tuple[Sampled, Draws]:
+    """Estimates from any sampler's draws (chain, draw, ...), and those draws with their topics aligned."""
+    for attempt in range(_ALIGNMENT_ROUNDS):
+        roots = np.sqrt(draws["topic_word"])
+        template = roots.mean(axis=1, keepdims=True) if attempt else roots[:, -1:]
+        orders = best_order(template @ roots.swapaxes(-1, -2), prior.exchangeable)
+        if attempt and (orders == np.arange(prior.topics)).all():
+            break
+        draws = reorder(draws, orders)
+    lengths, entries = counts.sum(axis=1), counts.tocoo()
+    chains = [
+        _averages(prior, lengths, {name: values[chain] for name, values in draws.items()})
+        for chain in range(len(roots))
+    ]
+    fits = [
+        entries.data @ np.log(pair_probabilities(entries.row, entries.col, chain.doc_topic, chain.mean().T))
+        for chain in chains
+    ]
+    best = int(np.argmax(fits))
+    topics, between, matched = compare_chains(prior, chains, best)
+    sampled = Sampled(topics, best, matched, np.empty(0, int), np.empty((len(chains), 0)), 0)
+    return sampled, reorder(draws, np.broadcast_to(between[:, None], orders.shape))

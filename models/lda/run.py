@@ -1,0 +1,104 @@
+"""One chain from its random start to its last sweep: the warm-up, the thinning and the averaging."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from bayeszoo.core.lda.merging import merged_labels, with_spares
+from bayeszoo.core.lda.prior import Prior
+from bayeszoo.core.records import Array, Draws
+from bayeszoo.core.threads import blocks
+from bayeszoo.models.lda.averages import Averager
+from bayeszoo.models.lda.chain import Chain, Tokens
+
+_SWEEPS_A_SURVEY = 5
+_STATES_AVERAGED = 100
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A chain makes `sweeps` sweeps. The first `tune` are warm-up, and `draws` of the rest are stored."""
+
+    sweeps: int
+    tune: int
+    draws: int
+
+
+def _merged(chain: Chain, prior: Prior) -> Chain:
+    """A chain under the real prior, from one with spare topics."""
+    word_gram, doc_gram = np.zeros((2, chain.prior.topics, chain.prior.topics))
+    for piece, words in chain.tokens.pieces():
+        entries = np.ones(len(words), np.float32), (words, chain.assigned[piece])
+        roots = sparse.csr_array(entries, (chain.tokens.words, chain.prior.topics)).sqrt()
+        word_gram += (roots.T @ roots).toarray()
+    for rows in blocks(len(chain.doc_counts), 1024):
+        roots = np.sqrt(chain.doc_counts[rows], dtype=np.float32)
+        doc_gram += roots.T @ roots
+    labels = merged_labels(word_gram, doc_gram, prior.topics).astype(np.uint16)
+    for piece, _ in chain.tokens.pieces():
+        chain.assigned[piece] = labels[chain.assigned[piece]]
+    return Chain(chain.tokens, prior, chain.rng, chain.checkpoint, chain.assigned)
+
+
+class Run:
+    """Takes a chain from random topics through a schedule.
+
+    The first three quarters of the warm-up anneal: the word prior starts so large that it holds a quarter of each
+    topic's weight, and falls geometrically to its real value. Under a small prior a word hardly ever enters a
+    topic that does not have it yet, so a chain would keep the accidents of its start. The first half of the
+    warm-up has spare topics, and holds a learnt document prior, which random assignments would only blow up.
+    """
+
+    def __init__(
+        self,
+        tokens: Tokens,
+        prior: Prior,
+        schedule: Schedule,
+        rng: np.random.Generator,
+        checkpoint: Callable[[], None],
+    ) -> None:
+        self.prior, self.schedule, self.done = prior, schedule, 0
+        #: The sweeps at which ln P(words, topics | document prior) was taken, and its values.
+        self.history: list[tuple[int, float]] = []
+        #: For each stored draw, the order that gives its topics the averager's labels.
+        self.orders: list[Array] = []
+        hot = max(prior.topic_word, len(tokens.documents) / (3 * prior.topics * tokens.words))
+        self._betas = np.geomspace(hot, prior.topic_word, 3 * schedule.tune // 4)
+        spare = Prior(np.full(with_spares(prior.topics), prior.doc_topic.mean()), prior.topic_word)
+        self.chain = Chain(tokens, spare, rng, checkpoint)
+
+    def _sweep(self, survey: bool = False) -> None:
+        self.chain.sweep(self._betas[self.done] if self.done < len(self._betas) else None)
+        self.done += 1
+        if survey or self.done % _SWEEPS_A_SURVEY == 0:
+            self.history.append((self.done, self.chain.survey(self.chain.prior.learn)))
+
+    def _warm_up(self) -> None:
+        while self.done < self.schedule.tune // 2:
+            self._sweep()
+        self.chain = _merged(self.chain, self.prior)
+        while self.done < self.schedule.tune:
+            self._sweep()
+        self.averager = Averager(self.chain)
+
+    def advance(self) -> None:
+        """Sweep on to the next state that is to be stored."""
+        if not self.orders:
+            self._warm_up()
+        kept = self.schedule.sweeps - self.schedule.tune
+        goal = self.schedule.tune + kept * (len(self.orders) + 1) // self.schedule.draws
+        while self.done < goal - 1:
+            self._sweep()
+            if self.done % max(2, kept // _STATES_AVERAGED) == 0:
+                self.averager.add()
+        self._sweep(survey=True)
+        self.averager.realign()
+        self.averager.add()
+        self.orders.append(self.averager.order)
+
+    def next_draw(self) -> tuple[Draws, float]:
+        """The next draw to store, and the log density of its state."""
+        self.advance()
+        return self.chain.draw(), self.history[-1][1]

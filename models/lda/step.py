@@ -1,0 +1,128 @@
+"""The collapsed Gibbs sampler as PyMC step methods."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+import pytensor
+from scipy import sparse
+
+from bayeszoo.core.lda.prior import Prior
+from bayeszoo.core.records import Draws
+from bayeszoo.core.threads import thread_map
+from bayeszoo.models.gibbs import GibbsStep, Point
+from bayeszoo.models.lda.chain import Chain, Tokens
+from bayeszoo.models.lda.run import Run, Schedule
+
+
+class _TopicStep(GibbsStep):
+    """`vars` are "topic_word", "doc_topic" and, if the prior is learnt, "doc_topic_prior"."""
+
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {"log_joint": (np.float64, [])}
+
+    def __init__(self, vars: Sequence[Any], prior: Prior, counts: sparse.csr_array, **options: Any) -> None:
+        super().__init__(vars, **options)
+        self.prior, self.tokens = prior, Tokens.of(counts)
+
+
+class CollapsedGibbs(_TopicStep):
+    """A step for any model that holds the topic model's variables; it can share a model with other steps.
+
+    Each step draws the tokens' topics given the point, makes `sweeps` collapsed sweeps, and draws a new
+    point given the topics. The variables must have no children but the words.
+    """
+
+    name = "lda_gibbs"
+
+    def __init__(
+        self,
+        vars: Sequence[Any],
+        prior: Prior,
+        counts: sparse.csr_array,
+        *,
+        sweeps: int = 10,
+        model: pm.Model | None = None,
+        rng: Any = None,
+    ) -> None:
+        super().__init__(vars, prior, counts, model=model, rng=rng)
+        model, self.sweeps = pm.modelcontext(model), sweeps
+        self._maps: dict[str, tuple[str, Callable[..., Any], Callable[..., Any]]] = {}
+        for value in self.vars:
+            variable = model.values_to_rvs[value]
+            maps: list[Callable[..., Any]] = [np.asarray, np.asarray]
+            if transform := model.rvs_to_transforms[variable]:
+                pairs = (variable.type(), transform.forward), (value.type(), transform.backward)
+                maps = [pytensor.function([x], apply(x), mode="FAST_COMPILE") for x, apply in pairs]
+            self._maps[variable.name] = value.name, maps[0], maps[1]
+
+    def step(self, point: Point) -> tuple[Point, list[dict[str, float]]]:
+        chain = Chain(self.tokens, self.prior, self.rng)
+        chain.restart({name: backward(point[key]) for name, (key, _, backward) in self._maps.items()})
+        for _ in range(self.sweeps):
+            chain.sweep()
+            joint = chain.survey(self.prior.learn)
+        draw = chain.draw()
+        values = {key: forward(draw[name]) for name, (key, forward, _) in self._maps.items()}
+        return point | values, [{"log_joint": joint}]
+
+
+class _Abandoned(Exception):
+    """Ends a thread's work when nobody waits for it any more."""
+
+
+class ThreadedChains(_TopicStep):
+    """The step of a whole fit: one chain for each thread, on the untransformed model, with `cores=1`.
+
+    PyMC asks for its chains one after another. So while it asks for the first, this step advances all of
+    them side by side, and keeps the others' points until their turn. A chain's state is its assignments,
+    which start at random; the incoming point is not needed. The first step includes the warm-up.
+    """
+
+    name = "lda_threaded_gibbs"
+
+    def __init__(
+        self,
+        vars: Sequence[Any],
+        prior: Prior,
+        counts: sparse.csr_array,
+        *,
+        schedule: Schedule,
+        chains: int,
+        on_sweeps: Callable[[float], None] = lambda done: None,
+        **options: Any,
+    ) -> None:
+        super().__init__(vars, prior, counts, **options)
+        self.schedule, self.on_sweeps = schedule, on_sweeps
+        self.runs: list[Run] = []
+        self._points: list[deque[tuple[Draws, float]]] = [deque() for _ in range(chains)]
+        self._served = 0
+        self._abandoned = threading.Event()
+
+    def _checkpoint(self) -> None:
+        if self._abandoned.is_set():
+            raise _Abandoned
+        self.on_sweeps(sum(run.done for run in self.runs))
+
+    def _start(self, rng: np.random.Generator) -> Run:
+        return Run(self.tokens, self.prior, self.schedule, rng, self._checkpoint)
+
+    def step(self, point: Point) -> tuple[Point, list[dict[str, float]]]:
+        queue = self._points[self._served // self.schedule.draws]
+        self._served += 1
+        if not queue:
+            # On a small corpus, handing single draws to threads would cost more than making them.
+            left = self.schedule.draws - self._served + 1
+            batch = min(left, 1 + 2**18 // sum(values.size for values in point.values()))
+            try:
+                self.runs = self.runs or thread_map(self._start, self.rng.spawn(len(self._points)))
+                made = thread_map(lambda run: [run.next_draw() for _ in range(batch)], self.runs)
+            except BaseException:
+                self._abandoned.set()
+                raise
+            for waiting, draws in zip(self._points, made, strict=True):
+                waiting.extend(draws)
+        draw, joint = queue.popleft()
+        return point | draw, [{"log_joint": joint}]
