@@ -23,7 +23,8 @@ def _declare(shape: Any, rate: Any, count: Any, expected: Any, constant: Any) ->
     log_multiple = pm.Flat("log_multiple", shape=shape.shape)
     # Measured from the guess, both terms stay small even for 1e15 events, so rounding cannot roughen them.
     # `excess` is multiple - 1; PyTensor would rewrite expm1 into that very subtraction.
-    excess = 2 * pt.sinh(log_multiple / 2) * pt.exp(log_multiple / 2)
+    half = pt.maximum(log_multiple / 2, -300)
+    excess = 2 * pt.sinh(half) * pt.exp(half)
     # pm.Gamma works on the multiple itself, which underflows in the tail of a small shape.
     pm.Potential("prior", pt.sum(shape * log_multiple - rate * excess))
     pm.Potential("likelihood", constant + pt.sum(count * log_multiple - expected * excess))

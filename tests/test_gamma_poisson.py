@@ -72,6 +72,10 @@ def test_the_twins_agree_at_the_edges(counts):
     assert report.sampled.trace_.stats["n_steps"].mean() < 15
 
 
+def test_the_twins_agree_under_a_prior_whose_tail_underflows():
+    bz.assert_agrees(bz.GammaPoisson(0.001, 0.001, random_state=0), [0, 0])
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [
