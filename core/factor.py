@@ -59,8 +59,8 @@ def require_table_room(what: str, shape: Sequence[int]) -> None:
     """Refuse a table past the limit, before it is allocated."""
     if (size := prod(shape)) > MAX_TABLE_SIZE or len(shape) > MAX_AXES:
         raise InputError(
-            f"{what} spans {len(shape)} variables and would hold {size:,} entries ({size * 8 // 10**6:,} MB). "
-            f"The limit is {MAX_TABLE_SIZE:,} entries and {MAX_AXES} variables. Use fewer variables or states."
+            f"{what} would hold {size:,} entries ({size * 8 // 10**6:,} MB). A table may have "
+            f"{MAX_TABLE_SIZE:,} entries and {MAX_AXES} variables. Use fewer variables or states."
         )
 
 

@@ -25,7 +25,6 @@ NO_WEIGHTS = np.empty(0)
 _ROOT, _MARGINALS, _COUNTS = 0, 1, 2
 # One call into the kernels does about this many multiplications, so that threads share the rows and Ctrl-C is heard.
 _BLOCK_WORK = 4_000_000
-_NODE_WORK = 30
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -72,7 +71,7 @@ class _Compiled:
 
     def __init__(self, field: Field, tree: Tree) -> None:
         self.field, self.tree, self.bytes = field, tree, tree.bytes
-        self.work = tree.work + _NODE_WORK * len(tree.sizes)
+        self.work = tree.cost
         self._plan: Plan | None = None
 
     def plan(self, max_bytes: float) -> Plan:
@@ -119,6 +118,8 @@ class JunctionTree:
             tree = junction_tree(self.field, range(len(self.field.scopes)), self._everything, runs=2)
             self._whole = _Compiled(self.field, tree)
         if self._whole.work < PLANNING_WORK * len(evidence) and self._whole.bytes <= self.max_bytes:
+            return self._whole
+        if evidence.max() == FREE:
             return self._whole
         special = self._special((evidence >= 0).tobytes(), self._everything, (), 2)
         return min(special, self._whole, key=lambda one: (one.bytes > self.max_bytes, one.work))

@@ -14,7 +14,7 @@ from bayeszoo.checking.differences import (
     JOINT_BLOCK,
     MEAN_BOUND,
     Differences,
-    _correlation_tests,
+    correlation_tests,
     differences,
     proportion_z,
     tests_of,
@@ -92,7 +92,7 @@ def compare_nodes(
                 _indicator_series(draws, variable[chosen], state[chosen]) for draws in (thinned, exact)
             )
             with np.errstate(all="ignore"):
-                pairs = _correlation_tests(
+                pairs = correlation_tests(
                     names[chosen], series, truth, np.minimum(ess[chosen], size / step), _PAIR_DRAWS
                 )
             error = np.hypot(pairs["error"], _CORRELATION_FLOOR)

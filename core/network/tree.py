@@ -11,6 +11,10 @@ from heapq import heapify, heappop, heappush
 from math import inf, prod
 from random import Random
 
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
 from bayeszoo.core.network.field import Field
 
 #: Planning one variable takes about as long as this many multiplications in the kernels.
@@ -20,6 +24,8 @@ _SEARCHED_VARIABLES = 20_000
 # A variable with more neighbours than this is never a good next choice, and scoring it is quadratic.
 _CROWDED = 64
 _PARTNERS = 12
+# Further orders cannot bring a table of this many entries down to any memory.
+_HOPELESS = 10**11
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,11 @@ class Tree:
     work: int
 
     @property
+    def cost(self) -> int:
+        """The time of one pass, in multiplications: a node's bookkeeping takes about 30."""
+        return self.work + 30 * len(self.sizes)
+
+    @property
     def bytes(self) -> int:
         """The most that a run takes: every node on the way up and on the way down, and the offsets."""
         return 16 * sum(self.sizes) + 8 * (sum(self.terms) + sum(self.sizes[: len(self.factors) + 1]))
@@ -48,15 +59,15 @@ class Tree:
 def _order(graph: dict[int, set[int]], cards: Sequence[int], keep: Collection[int], trial: int) -> list[int]:
     """Greedily eliminate the variable whose neighbours lack the fewest edges, consuming the graph.
 
-    Odd trials weigh each edge by its ends' numbers of states, and later trials add noise.
+    Even trials from 2 on weigh each edge by its ends' numbers of states, and later trials add noise.
     """
-    noise, card = Random(trial).random if trial > 1 else float, cards.__getitem__
+    noise, card = Random(trial).random if trial > 2 else float, cards.__getitem__
 
     def score(v: int) -> tuple[float, int, int]:
         around = graph[v]
         if len(around) > _CROWDED:
             return inf, len(around), v
-        if trial % 2:
+        if trial and trial % 2 == 0:
             fill = sum([cards[u] * (sum(map(card, around - graph[u])) - cards[u]) for u in around])
         else:
             fill = sum([len(around - graph[u]) for u in around]) - len(around)
@@ -67,10 +78,12 @@ def _order(graph: dict[int, set[int]], cards: Sequence[int], keep: Collection[in
     heapify(heap)
     order: list[int] = []
     while scores:
-        fill, _, v = entry = heappop(heap)
+        fill, size, v = entry = heappop(heap)
         if scores.get(v) is not entry:
             continue
-        if fill == inf:  # No order can save this graph, so only its size remains to be told.
+        if (
+            fill == inf or size > _HOPELESS
+        ):  # No order can save this graph, so only its size remains to be told.
             return order + sorted(scores, key=scores.__getitem__)
         del scores[v]
         order.append(v)
@@ -87,6 +100,17 @@ def _order(graph: dict[int, set[int]], cards: Sequence[int], keep: Collection[in
                 scores[u] = score(u)
                 heappush(heap, scores[u])
     return order
+
+
+def _sweep(graph: dict[int, set[int]], keep: Collection[int]) -> list[int]:
+    """Reverse Cuthill-McKee: one front that crosses the graph, which beats the greedy order on lattices."""
+    variables = sorted(graph)
+    number = {v: i for i, v in enumerate(variables)}
+    ends = np.array([(number[v], number[u]) for v in variables for u in sorted(graph[v])], np.int32).reshape(
+        -1, 2
+    )
+    matrix = csr_array((np.ones(len(ends)), tuple(ends.T)), (len(variables), len(variables)))
+    return [variables[i] for i in reverse_cuthill_mckee(matrix, True) if variables[i] not in keep]
 
 
 def _contract(
@@ -147,15 +171,13 @@ def junction_tree(
             graph[v].update(keep)
         for v, around in graph.items():
             around.discard(v)
-        order = [*_order(graph, field.cards, keep, trial), *keep]
+        order = [*(_sweep(graph, keep) if trial == 1 else _order(graph, field.cards, keep, trial)), *keep]
         tree = _contract(factors, leaves, field.cards, order, len(keep))
         if best is None or tree.work + tree.bytes // 8 < best.work + best.bytes // 8:
             best = tree
         trial += 1
         searched = trial * len(order)
-        if (
-            trial == _MAX_TRIALS
-            or searched > _SEARCHED_VARIABLES
-            or searched * PLANNING_WORK >= runs * best.work
-        ):
+        if searched * PLANNING_WORK >= runs * best.work or trial == _MAX_TRIALS:
+            return best
+        if trial > 1 and (searched > _SEARCHED_VARIABLES or max(best.sizes) > _HOPELESS):
             return best

@@ -16,6 +16,8 @@ from bayeszoo.core.records import Array
 SMALLEST_CAP, LARGEST_CAP = 3, 12
 # A block stops growing once its elimination takes this many multiplications.
 _BLOCK_WORK = 4000
+# Variables of a table this tight must move together. For two binary ones it is a quarter of the log odds ratio.
+_TIGHT = 1.0
 # A zero couples its variables as strongly as this ratio would.
 _FLOOR = 1e-12
 
@@ -56,10 +58,11 @@ def _couplings(scope: Sequence[int], table: Array) -> Iterable[tuple[int, int, f
 def cover(
     field: Field, tables: Collection[int], evidence: Array, cap: int | None
 ) -> list[tuple[list[int], Tree]]:
-    """Overlapping blocks of at most `cap` variables, so that each table that fits lies whole in some block.
+    """Overlapping blocks of at most `cap` variables, so that each tight table that fits lies whole in one.
 
-    Each starts from the tightest table still uncovered, and grows along the strongest couplings. The default
-    cap is raised to the widest table that holds a zero, since its variables may only be able to move together.
+    Each starts from the tightest table still uncovered, and grows along the strongest couplings, preferring
+    variables that few blocks hold yet. The default cap is raised to the widest table that holds a zero, since
+    its variables may only be able to move together.
     """
     links: dict[int, Counter[int]] = defaultdict(Counter)
     seeds, widest = [], 0
@@ -76,12 +79,15 @@ def cover(
         count = len({v for _, scope in seeds for v in scope})
         cap = max(SMALLEST_CAP, min(count // 3, LARGEST_CAP), widest)
     chosen, holding = [], defaultdict(list)
-    for seed in (scope[i : i + cap] for _, scope in sorted(seeds) for i in range(0, len(scope), cap)):
-        if any(other.issuperset(seed) for other in holding[seed[0]]):
+    parts = [(-key, scope[i : i + cap]) for key, scope in sorted(seeds) for i in range(0, len(scope), cap)]
+    for tightest, seed in parts:
+        if tightest < _TIGHT:
+            seed = [v for v in seed if not holding[v]]
+        if not seed or any(other.issuperset(seed) for other in holding[seed[0]]):
             continue
         block, pull = list(seed), sum((links[v] for v in seed), Counter[int]())
         while len(block) < cap and (outside := pull.keys() - block):
-            block.append(best := max(sorted(outside), key=pull.__getitem__))
+            block.append(best := max(sorted(outside), key=lambda v: pull[v] / (1 + len(holding[v]))))
             pull.update(links[best])
         while (tree := block_tree(field, block, tables)).work > _BLOCK_WORK and len(block) > len(seed):
             block.pop()

@@ -24,8 +24,8 @@ from bayeszoo.core.trace import Sampling
 from bayeszoo.models import gibbs
 from bayeszoo.models.network import blocks
 
-#: A stored draw costs PyMC about as much as a few sweeps, so each step makes several.
-SWEEPS = 4
+# Storing a draw costs PyMC about as much as this many multiplications, so a step makes sweeps of as much work.
+_STEP_WORK, _MOST_SWEEPS = 25_000, 8
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Sweeper:
         field = self.field = query.weighted
         chosen = blocks.cover(field, tables, query.evidence, query.block_size)
         below = [v for v in field.parents_first if v not in tables] if field.directed else []
-        self.blocks = [block for block, _ in chosen]
+        self.blocks, self.cost = [block for block, _ in chosen], sum(tree.cost for _, tree in chosen)
         self.sweep, self.forward = np.arange(len(chosen)), len(chosen) + np.arange(len(below))
         self.plan = lay_out(
             field, [tree for _, tree in chosen] + [blocks.block_tree(field, [v], [v]) for v in below]
@@ -143,13 +143,16 @@ class BlockGibbs(gibbs.GibbsStep):
         self,
         vars: Sequence[Any],
         query: Query,
-        sweeps: int = SWEEPS,
+        sweeps: int | None = None,
         *,
         model: pm.Model | None = None,
         rng: Any = None,
     ) -> None:
         super().__init__(vars, model=model, rng=rng)
         self.query, self.sweeper = query, Sweeper(query, query.tables)
+        self.sweeps = sweeps = sweeps or min(
+            max(round(_STEP_WORK / (self.sweeper.cost + 1)), 1), _MOST_SWEEPS
+        )
         self.visits, self.needed = self.sweeper.schedule(
             1, np.r_[np.tile(self.sweeper.sweep, sweeps), self.sweeper.forward]
         )

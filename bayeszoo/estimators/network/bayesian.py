@@ -40,7 +40,7 @@ class BayesianNetwork(Queries, TableLearner):  # type: ignore[misc]
     edges: (parent, child) pairs, a NetworkX DiGraph, or text like "a -> b -> c, d -> c".
     tables: for each node, an array with an axis for each parent, in the order of `edges`, and a last one for the
         node; or a dictionary from parent states to rows, as in {("yes", "no"): [0.9, 0.1]}; or a `Factor`.
-    states: for each node, its states or their number. By default they come from its table or its column.
+    states: for each node, its states or their number. Where absent or None, they come from its table or its column.
         A node with states and no column is hidden.
     concentration: the Dirichlet prior's count for every entry, or {node: a number or an array like its table}.
     equivalent_sample_size: instead spreads this many prior rows evenly over each table (BDeu), which gives
@@ -250,6 +250,10 @@ class BayesianNetwork(Queries, TableLearner):  # type: ignore[misc]
         if is_evidence(X):
             return self._node_model(X or evidence, soft, do)
         return super().to_pymc(X, sample_weight=sample_weight)
+
+    def summary(self, ci_prob: float = 0.89) -> pd.DataFrame:
+        """After a fit, a row for each entry of each table. Given tables have a row for each state of each node."""
+        return (super() if self.__sklearn_is_fitted__() or not self.tables else self.given()).summary(ci_prob)
 
     def to_bif(self, path: PathLike) -> None:
         """Write the network in BIF, gzipped if the name ends in .gz. Reading it back changes no bit of a table."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise, product
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -87,7 +87,7 @@ def declared_states(parents: Parents, tables: Any, states: Any) -> States:
     """The states of each node that has them from `states`, as labels or as a count, or from its table."""
     found = {}
     for node in parents:
-        if states and node in states:
+        if states and states.get(node) is not None:
             labels = states[node]
             if not isinstance(labels, Iterable):
                 require_table_room(f"The node {node!r}", [whole(f"The number of states of {node!r}", labels)])
@@ -146,9 +146,13 @@ def table_of(family: States, table: Any) -> Array:
             )
         where = tuple(known[label] for known, label in zip(numbers, labels, strict=False))
         values[where], given[where] = part.reshape(rest), True
-    for cell, complete in zip(product(*list(family.values())[:-1]), given.any(axis=-1).flat, strict=True):
-        if not complete:
-            raise InputError(f"The table of {node!r} has no row for {dict(zip(family, cell, strict=False))}.")
+    if not (rows := given.any(axis=-1)).all():
+        cell = zip(
+            family.items(), np.unravel_index(rows.argmin(), rows.shape) if rows.ndim else (), strict=False
+        )
+        raise InputError(
+            f"The table of {node!r} has no row for { {v: labels[i] for (v, labels), i in cell} }."
+        )
     return values
 
 

@@ -44,7 +44,7 @@ def merged(edges: Any, tables: Any, states: Any, nodes: Any) -> dict[str, Any]:
         after[name] = tuple(JOIN.join(map(spelling, cell)) for cell in product(*[before[v] for v in members]))
     result = {
         "edges": [(parent, child) for child, family in parents.items() for parent in family],
-        "states": after,
+        "states": dict.fromkeys(parents) | after,
     }
     if not tables:
         return result

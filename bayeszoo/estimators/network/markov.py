@@ -38,7 +38,7 @@ class MarkovRandomField(Queries, Estimator):  # type: ignore[misc]
         have one axis for each variable; without labels, the states are 0, 1, ...
     block_size: the most variables that the sampler redraws together. By default a third of them, from 3 to 12.
     max_memory: the GB that an exact query may take. A larger one is refused before it starts.
-    method: "gibbs" makes the queries sample, by default with 16 chains of 500 draws.
+    method: "gibbs" makes the queries sample, by default with 16 chains of 1,000 draws.
 
     Queries need no fit, and take their own evidence.
     """

@@ -75,6 +75,10 @@ class Queries(Structure):
             return compiled
         return self._adopt(self._build())
 
+    def _needs_no_fit(self) -> bool:
+        """Given tables are a whole model; this raises an InputError if they are not."""
+        return self._current() is not None
+
     def _max_bytes(self) -> float:
         if not isinstance(self.max_memory, int | float) or not 0 < self.max_memory * 1e9 <= MAX_BYTES:
             raise InputError(

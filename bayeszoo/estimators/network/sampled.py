@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 #: Chains for a query. Two equal modes catch all of 4 chains on one side one time in 8, and all of 16 almost never.
 CHAINS = 16
-DRAWS, TUNE = 500, 50
+DRAWS, TUNE = 1000, 100
 # A state visited less often than this says little about mixing: one short stay there would fail any threshold.
 _RARE = 0.005
 _MAX_LOG_ERROR = 0.1

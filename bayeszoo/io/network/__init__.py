@@ -35,7 +35,12 @@ def _text(content: bytes, path: PathLike) -> str:
         return content.decode()
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: This is not UTF-8 text. Save the file as UTF-8.") from None
+    from bayeszoo.io.table.formats import detect_encoding
+
+    try:
+        return content.decode(detect_encoding(content))
+    except InputError:
+        raise InputError(f"{path}, line {line}: This is not text in UTF-8, UTF-16 or Windows-1252.") from None
 
 
 def is_network_file(path: PathLike) -> bool:

@@ -10,11 +10,18 @@ the parent states that have no other. Commas and the bar are optional, and names
 import json
 import re
 from itertools import chain, product
+from typing import Any
+
+import numpy as np
 
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.factor import Labels, spelling
 from bayeszoo.core.network.named import Network
+from bayeszoo.core.records import Array
 from bayeszoo.io.network.draft import Draft
+
+# A row's numbers and its position in the text.
+type _Row = tuple[list[float], int]
 
 _QUOTED = r'"(?:[^"\\\n]|\\.)*"'
 _ASIDE = re.compile(
@@ -101,25 +108,21 @@ class _Reader:
             self._table(block)
         return self.draft.finish()
 
-    def _table(self, block: re.Match[str]) -> None:
-        draft, start, names = self.draft, block.start("probability"), self._names(block[2].split())
-        if not names:
-            raise draft.fault(start, "This table names no variable.")
-        child, *parents = names
-        scope, size = draft.family(start, [*parents, child])
+    def _rows(self, block: re.Match[str], child: str, size: int) -> dict[Any, _Row]:
+        """A table's rows, by their tuple of parent states, or by "table" or "default"."""
+        draft, end, rows = self.draft, block.start(3), dict[Any, _Row]()
         card = len(draft.states[child])
-        rows: dict[tuple[str, ...] | str, tuple[list[float], int]] = {}
-        end = block.start(3)
         for statement in block[3].split(";"):
             end += len(statement) + 1
             if not (statement := statement.lstrip()):
                 continue
-            position, key = end - 1 - len(statement), tuple[str, ...]()
+            position = end - 1 - len(statement)
+            key: Any
             if statement[0] == "(":
                 labels, _, numbers = statement[1:].partition(")")
                 key, words = tuple(self._names(labels.split())), numbers.split()
             else:
-                key, *words = statement.split()  # type: ignore[assignment]
+                key, *words = statement.split()
                 if key not in ("table", "default"):
                     raise draft.fault(
                         position, f"Expected a row '(STATES)', 'table' or 'default', but found {key!r}."
@@ -130,30 +133,42 @@ class _Reader:
             if key in rows or "table" in rows or (rows and key == "table"):
                 raise draft.fault(position, f"This row of {child!r} repeats one that is already given.")
             rows[key] = draft.numbers(position, words), position
+        return rows
+
+    def _table(self, block: re.Match[str]) -> None:
+        draft, start, names = self.draft, block.start("probability"), self._names(block[2].split())
+        if not names:
+            raise draft.fault(start, "This table names no variable.")
+        child, *parents = names
+        scope, size = draft.family(start, [*parents, child])
+        rows, height = self._rows(block, child, size), size // len(draft.states[child])
         if "table" in rows:
             entries, position = rows["table"]
-            height = size // card
-            return draft.define(position, scope, [p for row in range(height) for p in entries[row::height]])
-        default = rows.pop("default", None)
-        ordered, lacking = [], None
-        for cell in product(*[draft.states[parent] for parent in parents]):
-            if row := rows.pop(cell, default):  # type: ignore[arg-type]
-                ordered.append(row)
-            elif lacking is None:
-                lacking = cell
-        for labels, (_, position) in rows.items():  # type: ignore[assignment]
+            return draft.define(position, scope, np.array(entries).reshape(-1, height).T.ravel())
+        cells = product(*[draft.states[parent] for parent in parents])
+        if len(rows) == height and all(ordered := list(map(rows.get, cells))):
+            numbers, positions = zip(*ordered, strict=True)
+            return draft.define(start, scope, list(chain.from_iterable(numbers)), positions)
+        return draft.define(start, scope, self._with_default(start, child, parents, rows).ravel())
+
+    def _with_default(self, start: int, child: str, parents: list[str], rows: dict[Any, _Row]) -> Array:
+        """A table that does not list each row just once: it has a default row, or else a fault."""
+        draft, default = self.draft, rows.pop("default", None)
+        known = [Labels(draft.states[parent], f"a state of {parent!r}") for parent in parents]
+        table = np.full([*map(len, known), len(draft.states[child])], default[0] if default else 0.0)
+        for labels, (numbers, position) in rows.items():
+            if len(labels) != len(parents):
+                raise draft.fault(
+                    position, f"This row of {child!r} must name one state for each of {parents}."
+                )
             try:
-                for parent, label in zip(parents, labels, strict=False):
-                    Labels(draft.states[parent], f"a state of {parent!r}")[label]
+                table[tuple(states[label] for states, label in zip(known, labels, strict=True))] = numbers
             except InputError as error:
                 raise draft.fault(position, error) from None
-            raise draft.fault(position, f"This row of {child!r} must name one state for each of {parents}.")
-        if lacking is not None:
-            raise draft.fault(
-                start, f"The table of {child!r} has no row for ({', '.join(map(str, lacking))})."
-            )
-        numbers_by_row, positions = zip(*ordered, strict=True)
-        return draft.define(start, scope, list(chain.from_iterable(numbers_by_row)), positions)
+        if default is None:
+            lacking = next(cell for cell in product(*known) if cell not in rows)
+            raise draft.fault(start, f"The table of {child!r} has no row for ({', '.join(lacking)}).")
+        return table
 
 
 def parse(text: str, source: str) -> Network:

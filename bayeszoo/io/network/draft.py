@@ -1,7 +1,6 @@
 """What the readers share: a Bayesian network under construction, which knows where each part came from."""
 
 from collections.abc import Callable, Sequence
-from itertools import chain
 from math import prod
 
 import numpy as np
@@ -10,6 +9,7 @@ from bayeszoo.core.errors import InputError
 from bayeszoo.core.factor import Labels, States, require_table_room
 from bayeszoo.core.network.field import Field
 from bayeszoo.core.network.named import Network, checked
+from bayeszoo.core.records import Array
 
 
 class Draft:
@@ -19,8 +19,9 @@ class Draft:
         self.source, self.line_of = source, line_of
         self.states: States = {}
         self._declared: list[int] = []
+        self._size = 0
         self._numbers = Labels((), "a declared variable")
-        self._tables: dict[int, tuple[tuple[int, ...], Sequence[float], int, Sequence[int]]] = {}
+        self._tables: dict[int, tuple[tuple[int, ...], Sequence[float] | Array, int, Sequence[int]]] = {}
 
     def place(self, position: int) -> str:
         return f"{self.source}, line {self.line_of(position)}: "
@@ -49,19 +50,23 @@ class Draft:
         """The scope and size of the table over (*parents, child)."""
         try:
             scope = tuple([self._numbers[name] for name in names])
-            require_table_room(
-                f"The table of {names[-1]!r}", shape := [len(self.states[name]) for name in names]
-            )
+            self._size += (size := prod(shape := [len(self.states[name]) for name in names]))
+            require_table_room(f"The table of {names[-1]!r}", shape)
+            require_table_room("The network up to here", [self._size])
         except InputError as error:
             raise self.fault(position, error) from None
         if len(set(scope)) < len(scope):
             raise self.fault(position, f"A variable stands twice among {names[-1]!r} and its parents.")
         if scope[-1] in self._tables:
             raise self.fault(position, f"{names[-1]!r} has a second table.")
-        return scope, prod(shape)
+        return scope, size
 
     def define(
-        self, position: int, scope: tuple[int, ...], entries: Sequence[float], rows: Sequence[int] = ()
+        self,
+        position: int,
+        scope: tuple[int, ...],
+        entries: Sequence[float] | Array,
+        rows: Sequence[int] = (),
     ) -> None:
         """Add a table in C order. `rows` are its rows' positions, where they have their own."""
         self._tables[scope[-1]] = scope, entries, position, rows
@@ -75,7 +80,7 @@ class Draft:
             if v not in self._tables:
                 raise self.fault(self._declared[v], f"{name!r} has no table of probabilities.")
         scopes, tables, positions, rows = zip(*map(self._tables.get, range(len(self.states))), strict=True)
-        values = np.fromiter(chain.from_iterable(tables), float)
+        values = np.concatenate(tables, dtype=float)
         field = Field(tuple(map(len, self.states.values())), scopes, values, directed=True)
         return checked(
             Network(self.states, field),

@@ -15,7 +15,7 @@ from bayeszoo.plots.style import DATA, REFERENCE, SAMPLED, plain
 type Posterior = Mapping[Hashable, Mapping[Hashable, float]]
 
 _TITLE, _ROW, _MARGIN = 0.21, 0.145, 0.12
-_BAR_START, _BAR_LENGTH = 0.62, 0.5
+_BAR_START, _BAR_LENGTH = 0.63, 0.44
 _MOST_ROWS = 8
 _EDGE, _BORDER = "#7B8794", "#9AA5B1"
 _HEADS = {None: "#E4ECF3", "observed": "#FFE0A3", "soft": "#FFF1D4", "set": "#F3C9DF"}

@@ -1,0 +1,183 @@
+"""The blocked Gibbs twin, and whether the check tells good draws from bad."""
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytest
+from hypothesis import given, settings
+
+import bayeszoo as bz
+from bayeszoo.core.network.field import ImpossibleEvidence
+from bayeszoo.core.network.support import dispersed
+from bayeszoo.estimators.network.sampled import as_query
+from bayeszoo.models.network import queries
+from tests.network.brute import (
+    agreeing,
+    asia,
+    enumerated,
+    ising,
+    leaves_observed,
+    random_directed,
+    random_undirected,
+    seeds,
+    some_states,
+)
+
+SYMPTOMS = {"xray": "yes", "dysp": "yes"}
+
+
+def query_of(model, evidence=None, soft=None):
+    return as_query(model._pose(evidence, soft, None)[0], model.block_size)
+
+
+def largest_block(model, evidence):
+    query = query_of(model, evidence)
+    return max(map(len, queries.Sweeper(query, query.tables).blocks))
+
+
+@pytest.mark.parametrize("make", [random_directed, random_undirected])
+@settings(max_examples=3)
+@given(seed=seeds)
+def test_both_pymc_models_have_the_joint_density(make, seed):
+    (model, factors), rng = make(seed, zeros=0), np.random.default_rng(seed)
+    first, *others = model.states_
+    evidence, soft = (
+        dict.fromkeys(others[:1], 0),
+        {first: np.r_[1, rng.random(len(model.states_[first]) - 1)]},
+    )
+    states, logs = enumerated([*factors, ([first], soft[first])])
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        plain = model.to_pymc(evidence=evidence, soft=soft).compile_logp()
+        compact = queries.compact_model(query_of(model, evidence, soft)).compile_logp()
+    for k in rng.choice(np.flatnonzero(agreeing(states, evidence)), 5):
+        free = {v: states[k][v] for v in model.states_ if v not in evidence}
+        assert plain(free) == pytest.approx(logs[k])
+        assert compact({"state": list(free.values())}) == pytest.approx(logs[k])
+
+
+@settings(max_examples=100)
+@given(seeds)
+def test_the_search_for_a_start_fails_just_when_the_evidence_is_impossible(seed):
+    (model, factors), rng = random_undirected(seed, zeros=0.5), np.random.default_rng(seed)
+    query, (states, logs) = query_of(model, evidence := some_states(model, rng)), enumerated(factors)
+    if logs[agreeing(states, evidence)].max() == -np.inf:
+        with pytest.raises(ImpossibleEvidence):
+            dispersed(query.field, query.tables, query.evidence, 1, rng)
+        return
+    for start in dispersed(query.field, query.tables, query.evidence, 3, rng):
+        assert logs[states.index(dict(zip(model.states_, start, strict=True)))] > -np.inf
+
+
+def test_blocks_cross_a_deterministic_table_where_single_sites_cannot():
+    assert largest_block(asia(), SYMPTOMS) == 3
+    assert bz.check(asia(random_state=0), SYMPTOMS).verdict == "agree"
+    single = asia(random_state=0, block_size=1, draws=200)
+    assert bz.check(single, evidence=SYMPTOMS).verdict == "inconclusive"
+    with pytest.warns(bz.ConvergenceWarning, match="do not mix"):
+        single.set_params(method="gibbs").query("lung", SYMPTOMS)
+
+
+@pytest.mark.parametrize("name", ["alarm", "hepar2"])
+def test_the_twins_agree_with_every_leaf_observed(shared, name):
+    model = bz.read_network(shared / "networks" / f"{name}.bif.gz").set_params(random_state=0)
+    evidence = leaves_observed(model)
+    assert largest_block(model, evidence) <= (len(model.states_) - len(evidence)) / 3
+    report = bz.check(model, evidence=evidence)
+    assert report.verdict == "agree", report
+
+
+def test_the_twins_agree_on_an_ising_grid():
+    model = ising(10, 0.3, random_state=0)
+    assert largest_block(model, {}) == 12
+    report = bz.check(model)
+    assert report.verdict == "agree", report
+
+
+def test_chains_in_different_modes_are_inconclusive(shared):
+    grids = bz.read_network(shared / "networks" / "uai" / "Grids_12.uai")
+    for model in (grids, ising(8, 1.2)):
+        report = bz.check(model.set_params(random_state=0, draws=200))
+        assert report.verdict == "inconclusive"
+        assert "do not mix" in report.reason
+
+
+def test_the_same_queries_sample():
+    exact, sampled = asia(), asia(method="gibbs", random_state=0, draws=400)
+    asked = {"evidence": {"dysp": "yes"}, "soft": {"xray": [0.8, 0.1]}, "do": {"bronc": "no"}}
+    error = 4.5 * 0.5 / np.sqrt(3200)  # The draws are nearly independent; this allows for half of them.
+    table = sampled.query(["lung", "smoke"], **asked)
+    np.testing.assert_allclose(table, exact.query(["lung", "smoke"], **asked), atol=error)
+    assert table.equals(sampled.query(["lung", "smoke"], **asked))
+    assert sampled.marginals(**asked)["tub"] == pytest.approx(exact.marginals(**asked)["tub"], abs=error)
+    assert sampled.most_probable(**asked) == exact.most_probable(**asked)
+    # Without a warning, the annealed estimate's standard error is below 0.1.
+    assert sampled.log_probability(**asked) == pytest.approx(exact.log_probability(**asked), abs=0.3)
+
+
+def test_the_sampler_answers_what_the_tree_refuses():
+    model = ising(30, 0.2, method="gibbs", random_state=0, draws=150, tune=10, chains=4, max_memory=0.1)
+    with pytest.raises(bz.InputError, match="gibbs"):
+        ising(30, 0.2, max_memory=0.1).marginals()
+    with pytest.warns(bz.ConvergenceWarning):  # Some of 900 variables fall short in so brief a run.
+        assert model.query("0_1", {"0_0": 1})[1] == pytest.approx(0.603, abs=4.5 * 0.5 / np.sqrt(300))
+
+
+def draws_of(model, evidence=None, seed=0):
+    frame = model.sample(8000, evidence, random_state=seed)
+    return {
+        v: frame[v].map(states.index).to_numpy(copy=True).reshape(4, -1)
+        for v, states in model.states_.items()
+    }
+
+
+def test_the_check_passes_exact_draws_and_catches_wrong_ones():
+    model = asia(random_state=0)
+    good = draws_of(model, SYMPTOMS)
+    assert bz.check(model, SYMPTOMS, idata=good).verdict == "agree"
+    assert (
+        bz.check(model, SYMPTOMS, idata=draws_of(model, {"xray": "yes"}) | {"dysp": good["dysp"]}).verdict
+        == "disagree"
+    )
+    good["either"][0, 0] = 1 - good["either"][0, 0]
+    assert "impossible joint state" in bz.check(model, SYMPTOMS, idata=good).reason
+
+
+def test_right_marginals_with_a_wrong_joint_disagree():
+    coins = bz.BayesianNetwork([], {"a": [0.5, 0.5], "b": [0.5, 0.5]}, method="gibbs", random_state=0)
+    assert np.trace(coins.joint(["a", "b"]).values) == pytest.approx(0.5, abs=4.5 * 0.5 / np.sqrt(16_000))
+    tied = draws_of(bz.BayesianNetwork("a -> b", {"a": [0.5, 0.5], "b": [[0.6, 0.4], [0.4, 0.6]]}))
+    report = bz.check(coins, idata=tied)
+    assert report.verdict == "disagree"
+    assert "correlation" in report.reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stock", [True, False])
+def test_stock_and_blocked_steps_reach_the_posterior_of_the_plain_model(stock):
+    network = asia(random_state=0)
+    network.tables["either"] = 0.8 * network.tables["either"] + 0.1
+    model = network.to_pymc(evidence=SYMPTOMS)
+    step = (
+        pm.CategoricalGibbsMetropolis(model.free_RVs, model=model)
+        if stock
+        else network.gibbs_step(model, SYMPTOMS)
+    )
+    idata = pm.sample(
+        4000,
+        step=step,
+        model=model,
+        chains=4,
+        cores=1,
+        random_seed=0,
+        quiet=True,
+        compute_convergence_checks=False,
+    )
+    bz.assert_agrees(network, SYMPTOMS, idata=idata)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(12))
+def test_the_twins_agree_on_random_networks(seed):
+    for model, _ in (random_directed(seed, zeros=0.1), random_undirected(seed)):
+        evidence = model.sample(1, random_state=seed).iloc[0, :1]
+        bz.assert_agrees(model.set_params(random_state=seed), evidence=evidence)
