@@ -78,16 +78,17 @@ def whole_fit():
     ]
     for rows, columns, size, distance in [*cases, (20_000, 50, 5, 12), (200_000, 10, 8, 10)]:
         X, found = clusters(rows, columns, size, distance), []
+        repeats = 10 if rows <= 1000 else 3 if rows <= 5000 else 1
         for seed in range(5 if rows <= 5000 else 1):
             peer = GaussianMixture(size, n_init=5, random_state=seed)
-            peer_time = _on_best_threads(partial(peer.fit, X), 3 if rows <= 5000 else 1)
+            peer_time = _on_best_threads(partial(peer.fit, X), repeats)
             ours, flat = (
                 bz.GaussianMixture(size, prior=p, method="analytic", random_state=seed)
                 for p in (None, "flat")
             )
             # The peer's idle threads spin for a moment.
             time.sleep(0.2)
-            own_time = best_time(partial(ours.fit, X))
+            own_time = best_time(partial(ours.fit, X), max(repeats, 2))
             found.append(
                 [1e3 * own_time, 1e3 * peer_time, *(m.fit(X).score(X) - peer.score(X) for m in (ours, flat))]
             )
@@ -116,29 +117,36 @@ def hand_written(X, size):
 
 
 def _draw_rates(name, X, size, **lengths):
-    """The peer's compilation is not timed, it starts at k-means, and its chains are judged one by one."""
-    import nutpie
+    """Ours is a whole `fit`. The peer starts at k-means, and its chains are judged one by one.
+
+    It is timed as a whole `pm.sample` with warm disk caches, and again by the sampling time that nutpie reports.
+    """
+    import pymc as pm
     from sklearn.cluster import KMeans
 
     import bayeszoo as bz
 
     model = bz.GaussianMixture(size, random_state=0).fit(X)
-    seconds = best_time(partial(model.fit, X), 2)
+    rate = least_ess(model.idata_) / best_time(partial(model.fit, X))
     assert model.converged_
     centres = (
         KMeans(size, n_init=5, random_state=0).fit((X - X.mean(axis=0)) / X.std(axis=0)).cluster_centers_
     )
-    peer = hand_written(X, size)
-    compiled = nutpie.compile_pymc_model(peer, initial_points={"mu": centres}, jitter_rvs=set())
-    peer_seconds, tree = timed(lambda: nutpie.sample(compiled, seed=0, progress_bar=False, **lengths))
+
+    def sample(**lengths):
+        options = {"initvals": {"mu": centres}, "nuts_sampler": "nutpie", "quiet": True, "random_seed": 0}
+        return pm.sample(model=hand_written(X, size), **options, **lengths)
+
+    sample(chains=1, tune=1, draws=1)
+    seconds, tree = timed(partial(sample, **lengths))
     names = ["weight", "mu", *(f"root{k}" for k in range(size))]
-    peer_ess = sum(least_ess(tree.sel(chain=[chain]), names) for chain in range(lengths["chains"]))
+    ess = sum(least_ess(tree.sel(chain=[chain]), names) for chain in range(lengths["chains"]))
+    row(f"Effective draws, {name}", rate, ess / seconds, "/s", 20, higher=True)
     row(
-        f"Effective draws, {name}",
-        least_ess(model.idata_) / seconds,
-        peer_ess / peer_seconds,
+        "The same, without the peer's set-up",
+        rate,
+        ess / tree["posterior"].attrs["sampling_time"],
         "/s",
-        20,
         higher=True,
     )
 
@@ -148,20 +156,19 @@ def draws_small():
 
 
 def draws_large():
-    _draw_rates("20,000 x 5 x 4", clusters(20_000, 5, 4, 6), 4, chains=2, tune=120, draws=300)
+    _draw_rates("20,000 x 5 x 4", clusters(20_000, 5, 4, 6), 4, chains=4, tune=400, draws=1000)
 
 
 def first_verdict():
-    imports = "from benchmarks.mixture import faithful, hand_written\n"
-    check = "import bayeszoo as bz\nassert bz.check(bz.GaussianMixture(2, random_state=0), faithful()).verdict == 'agree'"
-    fit = "import pymc as pm\npm.sample(model=hand_written(faithful(), 2), chains=4, nuts_sampler='nutpie', quiet=True, random_seed=0)"
-    row(
-        "First verdict on Old Faithful, empty caches",
-        fresh(imports + check, True).seconds,
-        fresh(imports + fit, True).seconds,
-        "s",
-        2,
+    start = "from benchmarks.mixture import faithful, hand_written\nX = faithful()\n"
+    check = (
+        "import bayeszoo as bz\nassert bz.check(bz.GaussianMixture(2, random_state=0), X).verdict == 'agree'"
     )
+    fit = (
+        "import pymc as pm\npm.sample(model=hand_written(X, 2), chains=4, nuts_sampler='nutpie', quiet=True)"
+    )
+    seconds = [fresh(start + code, cold=True).seconds for code in (check, fit)]
+    row("First verdict on Old Faithful, empty caches", *seconds, "s", 2)
 
 
 def memory():

@@ -114,15 +114,24 @@ def fit(
     """Find the best mode, to within `tol` per row. From a given `start` this is plain EM, step for step."""
     hyper, tol = _with_mode(prior), tol * float(rows.weights.sum())
     if start is not None:
-        return _result(ascend(partial(tally, rows), hyper, start, max_iter, tol, False), prior, scales)
-    found = _result(_best_path(rows, hyper, scales, rng, n_init, max_iter, tol), prior, scales)
+        return _result(
+            ascend(partial(tally, rows), hyper, start, max_iter, tol, False),
+            hyper,
+            prior.covariance_type,
+            scales,
+        )
+    found = _result(
+        _best_path(rows, hyper, scales, rng, n_init, max_iter, tol), hyper, prior.covariance_type, scales
+    )
     return found.relabelled(prior.covariance_type, np.lexsort(found.estimate["mu"].T[::-1]))
 
 
 def refit(rows: Rows, prior: MixturePrior, scales: Scales, start: Components) -> Fit:
     """The mode nearest to a start, with its labels, reached to within a hundredth of a nat whatever the rows."""
-    tol = min(TOL * float(rows.weights.sum()), 0.01)
-    return _result(ascend(partial(tally, rows), _with_mode(prior), start, MAX_ITER, tol, True), prior, scales)
+    hyper, tol = _with_mode(prior), min(TOL * float(rows.weights.sum()), 0.01)
+    return _result(
+        ascend(partial(tally, rows), hyper, start, MAX_ITER, tol, True), hyper, prior.covariance_type, scales
+    )
 
 
 def _with_mode(prior: MixturePrior) -> Hyper:
@@ -133,15 +142,15 @@ def _with_mode(prior: MixturePrior) -> Hyper:
     return prior.compiled()
 
 
-def _result(path: Path, prior: MixturePrior, scales: Scales) -> Fit:
+def _result(path: Path, prior: Hyper, covariance_type: str, scales: Scales) -> Fit:
     components, found = path.statistics
     return Fit(
-        as_variables(prior.covariance_type, components),
+        as_variables(covariance_type, components),
         moments(found),
         found.log_likelihood,
         path.history,
         path.converged,
-        Judge(prior.compiled(), scales)(components, found).collapsed,
+        Judge(prior, scales)(components, found).collapsed,
     )
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayeszoo.core.mixture.arithmetic import kernel
+from bayeszoo.core.arithmetic import kernel
 from bayeszoo.core.mixture.conjugate import Hyper, update
 from bayeszoo.core.mixture.sweep import SOFT, Components, Tally, sweep
 from bayeszoo.core.records import Array

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayeszoo.core.arithmetic import invert_cholesky, kernel
 from bayeszoo.core.gaussian import Moments
 from bayeszoo.core.matrices import outer
-from bayeszoo.core.mixture.arithmetic import invert_cholesky, kernel
 from bayeszoo.core.mixture.sweep import Tally
 from bayeszoo.core.records import Array
 
@@ -76,5 +76,7 @@ def moments(tally: Tally) -> Moments:
     if tally.second.shape[2] == 1:
         scatter = tally.second[..., 0] - shift * tally.first
     else:
-        scatter = tally.second + np.tril(tally.second, -1).mT - tally.count[:, None, None] * outer(shift)
+        scatter = np.where(tally.second, tally.second, tally.second.mT) - tally.count[:, None, None] * outer(
+            shift
+        )
     return Moments(tally.count, tally.origin + shift, scatter)

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from bayeszoo.core.mixture.arithmetic import helper, kernel, uniform
+from bayeszoo.core.arithmetic import helper, kernel, uniform
 from bayeszoo.core.records import Array
 
 #: The key that seeds without chance: each seed is the point farthest from the origin and from those before.

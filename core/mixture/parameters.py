@@ -37,14 +37,14 @@ class MixturePrior:
         return bool(self.components.kappa[0] > 0)
 
     def compiled(self) -> Hyper:
-        prior = self.components
-        columns, width = prior.mean.shape[1], prior.width
+        prior, blocks = self.components, self.components.blocks
+        columns, width = prior.mean.shape[1], blocks.shape[-1]
         return Hyper(
             np.full(self.size, float(self.concentration)),
             prior.mean[0].copy(),
             float(prior.kappa[0]),
             float(prior.nu[0]),
-            prior.blocks[0].reshape(-1, width) * np.ones((columns, width)),
+            blocks[0].reshape(-1, width) * np.ones((columns, width)),
             width + 1.0 + prior.sharing,
             prior.covariance_type == "tied",
             prior.covariance_type == "spherical",

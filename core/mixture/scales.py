@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from bayeszoo.core.arithmetic import invert_cholesky
 from bayeszoo.core.gaussian import Moments, has_correlations
 from bayeszoo.core.matrices import diagonal
-from bayeszoo.core.mixture.arithmetic import invert_cholesky
 from bayeszoo.core.mixture.conjugate import moments
 from bayeszoo.core.mixture.kmeans import FARTHEST, kmeans
 from bayeszoo.core.mixture.rows import as_rows, column_moments, sketch, tally
@@ -51,7 +51,7 @@ def factor_of(covariance: Array) -> Array:
     """The factor (D, D) of a covariance matrix, or (D, 1) of a diagonal (D,)."""
     if covariance.ndim == 1:
         return covariance[:, None] ** -0.5
-    factor = np.multiply(covariance, np.tri(len(covariance)), order="C")
+    factor = np.array(covariance, order="C")
     invert_cholesky(factor, len(factor))
     return factor
 

@@ -11,7 +11,7 @@ from math import isfinite
 
 import numpy as np
 
-from bayeszoo.core.mixture.arithmetic import LOG_ROOT_TWO_PI
+from bayeszoo.core.arithmetic import LOG_ROOT_TWO_PI
 from bayeszoo.core.mixture.conjugate import Hyper, update
 from bayeszoo.core.mixture.repair import repairs
 from bayeszoo.core.mixture.rows import work

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeszoo.core.mixture.arithmetic import (
+from bayeszoo.core.arithmetic import (
     LOG_ROOT_TWO_PI,
     exp_negative,
     helper,

@@ -8,9 +8,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayeszoo.core.arithmetic import LOG_ROOT_TWO_PI
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.gaussian import COVARIANCE_TYPES, has_correlations
-from bayeszoo.core.mixture.arithmetic import LOG_ROOT_TWO_PI
 from bayeszoo.core.mixture.parameters import MixturePrior, make_prior
 from bayeszoo.core.mixture.rows import as_rows, informative
 from bayeszoo.core.mixture.scales import measure
@@ -37,13 +37,13 @@ class Mixture:
 
 
 class _ByComponent(grouping.Rows):
-    """Components as groups. They share one nu, as PyMC's Wishart can only find its own start for a single one."""
+    """Components as groups that all have the first one's prior."""
 
     def dims(self, *inner: str) -> tuple[str, ...]:
         return ("component", *inner)
 
     def per_group(self, values: Array) -> Array:
-        return values[0] if values.ndim == 1 else values
+        return values[0]
 
 
 def _logp(value: Any, weight: Any, mu: Any, root: Any) -> Any:
@@ -112,7 +112,6 @@ def declare(rows: Rows, prior: MixturePrior, concentration: Any, columns: Sequen
     dims = ("component", "column")
     if correlated:
         spread = model["precision"]
-        model.set_initval(spread, None)  # PyMC cannot transform a model that has initial values.
         root = pt.linalg.cholesky(spread)
         mu = pm.MvNormal("mu", gaussian.mean, cov / gaussian.kappa[0], dims=dims)
     else:

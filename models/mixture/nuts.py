@@ -12,9 +12,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import softmax
 
+from bayeszoo.core.arithmetic import LOG_ROOT_TWO_PI
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.matrices import diagonal
-from bayeszoo.core.mixture.arithmetic import LOG_ROOT_TWO_PI
 from bayeszoo.core.mixture.parameters import MixturePrior, covariances
 from bayeszoo.core.mixture.scales import Scales, factor_of
 from bayeszoo.core.mixture.sweep import Rows

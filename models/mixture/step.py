@@ -106,7 +106,7 @@ class MixtureGibbs(GibbsStep):
 
     name = "mixture_gibbs"
     default_tune_steps = 300
-    stats_dtypes_shapes: ClassVar = {"sweeps": (np.int64, [])}
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {"sweeps": (np.int64, [])}
 
     def __init__(
         self,

@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
+from bayeszoo.core.arithmetic import kernel
 from bayeszoo.core.errors import InputError
-from bayeszoo.core.mixture.arithmetic import kernel
 from bayeszoo.core.mixture.conjugate import Hyper, update
 from bayeszoo.core.mixture.rows import chunks, sketch, tally
 from bayeszoo.core.mixture.scales import Scales
