@@ -15,6 +15,7 @@ _HOMES = {
     "InputError": "core.errors",
     "Report": "checking.report",
     "assert_agrees": "checking.twins",
+    "calibrate": "checking.calibration",
     "check": "checking.twins",
     "compare": "checking.ranking",
     "load": "estimators.base",

@@ -19,6 +19,7 @@ _COMMANDS = {
     "fit": ("models:fit", "Fit a model to a file."),
     "predict": ("predict:predict", "Predict for the rows of a file from a saved model."),
     "query": ("network:query", "Ask a Bayesian network or Markov random field."),
+    "calibrate": ("calibrate:calibrate", "Test a model's sampler on data simulated from its prior."),
 }
 
 

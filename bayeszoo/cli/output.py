@@ -21,7 +21,7 @@ from bayeszoo.core import progress
 from bayeszoo.io.atomic import write_atomically
 
 EXIT_CODES = {"agree": 0, "disagree": 1, "inconclusive": 3}
-_COLOURS = {"agree": "green", "disagree": "red", "inconclusive": "yellow"}
+_COLOURS = {"agree": "green", "disagree": "red", "inconclusive": "yellow", "pass": "green", "fail": "red"}
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
