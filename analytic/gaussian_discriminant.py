@@ -11,10 +11,30 @@ class_p. Integrating mu and cov out makes a new row of class k Student-t, so by 
 With a tied covariance and many rows the log-odds become linear in x, as logistic regression assumes.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayeszoo.analytic.gaussian import Predictive
+from bayeszoo.core.gaussian import GaussianPrior, has_correlations
 from bayeszoo.core.records import Array
+
+
+def covariance_of(covariance_type: str, cov: Array, columns: Array | slice) -> Array:
+    """The part of covariances, in the users' shape, that belongs to some columns."""
+    if has_correlations(covariance_type):
+        return cov[..., columns, :][..., columns]
+    return cov[..., columns] if covariance_type == "diag" else cov
+
+
+def marginal(family: GaussianPrior, columns: Array | slice) -> GaussianPrior:
+    """The distribution for some columns. An inverse-Wishart loses a degree of freedom with each column."""
+    part = replace(
+        family,
+        mean=family.mean[:, columns],
+        scale=covariance_of(family.covariance_type, family.scale, columns),
+    )
+    return replace(part, nu=family.nu - family.width + part.width)
 
 
 def log_densities(predictive: Predictive, X: Array) -> Array:

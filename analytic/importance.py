@@ -23,7 +23,7 @@ K_HAT_LIMIT = 0.7
 _LEAST_ESS = 400
 _BATCH = 4_000
 _ROUNDS = 6
-_GOOD_ENOUGH = 0.5
+_FUTILE, _GOOD_ENOUGH = 0.001, 0.5
 
 
 @record("importance_sample")
@@ -34,6 +34,10 @@ class Sample:
     weight: Array
     k_hat: float
     log_normaliser: float
+
+    @cached_property
+    def mean(self) -> Draws:
+        return {name: WeightedMarginals(values, self.weight).mean() for name, values in self.draws.items()}
 
     @cached_property
     def ess(self) -> float:
@@ -122,7 +126,8 @@ def sample(
             # The spread of the log weights tells proposals apart even when a few draws hold all the weight.
             if _share(trial[2]) > _share(log_weight) or trial[2].std() < log_weight.std():
                 proposal, t, log_weight = trial
-        while len(t) < most and (share := _share(log_weight)) * len(t) < ess:
+        # A few dominant draws make any further ones futile.
+        while len(t) < most and _FUTILE < (share := _share(log_weight)) < ess / len(t):
             size = int(min(max(1.1 * ess / share - len(t), _BATCH), most - len(t)))
             t, log_weight = map(
                 np.concatenate, zip((t, log_weight), proposal.draw(log_density, rng, size), strict=True)

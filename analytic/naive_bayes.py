@@ -16,15 +16,17 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import njit
 from scipy.special import betaln
 
 from bayeszoo.analytic import gamma_poisson
 from bayeszoo.analytic.gaussian import Predictive
+from bayeszoo.core.arithmetic import kernel, log_positive
 from bayeszoo.core.counts import Gamma, log_rising
-from bayeszoo.core.mixture.arithmetic import kernel, log_positive
 from bayeszoo.core.records import Array, read_only
 
 _TILE = 256
+_QUEUE, _LONG_RUN = 1024, 64
 
 
 @kernel
@@ -74,38 +76,57 @@ def log_counts(posterior: Gamma, counts: Array) -> Array:
     return scores
 
 
-@kernel
-def _rising(starts: Array, word: Array, amounts: Array, table: Array, scores: Array) -> None:
-    """Adds ln a (a + 1) ... (a + amount - 1) for each word, where a is its line of the table (V, K).
+@njit(inline="always")
+def _multiply_four(table: Array, line: Array, step: Array, at: int, product: Array) -> None:
+    a, b, c, d = line[at], line[at + 1], line[at + 2], line[at + 3]
+    p, q, r, s = step[at], step[at + 1], step[at + 2], step[at + 3]
+    for k in range(len(product)):
+        product[k] = (table[a, k] + p) * (table[b, k] + q) * (table[c, k] + r) * (table[d, k] + s)
 
-    Factors are multiplied eight at a time, which saves most logarithms and stays far inside the float range.
+
+@kernel
+def _rising(starts: Array, word: Array, amounts: Array, table: Array, scores: Array, lengths: Array) -> None:
+    """Adds ln a (a + 1) ... (a + amount - 1) for each word, where a is its line of the table (V + 1, K).
+
+    Factors queue up as (line, step) and are multiplied eight at a time, which saves most logarithms and stays
+    far inside the float range. The table's last line is ones, to fill the queue up.
     """
-    classes = table.shape[1]
-    product = np.empty(classes)
+    classes, ones = table.shape[1], len(table) - 1
+    line, step = np.empty(_QUEUE + 2 * _LONG_RUN, np.uintp), np.empty(_QUEUE + 2 * _LONG_RUN)
+    first, second = np.empty(classes), np.empty(classes)
     for i in range(len(scores)):
-        pending = 0
-        for k in range(classes):
-            product[k] = 1.0
-        for entry in range(starts[i], starts[i + 1]):
-            line, whole = np.uintp(word[entry]), math.floor(amounts[entry])
-            if whole > 64:
-                for k in range(classes):
-                    scores[i, k] += math.lgamma(table[line, k] + whole) - math.lgamma(table[line, k])
-            else:
-                for step in range(whole):
-                    for k in range(classes):
-                        product[k] *= table[line, k] + step
-                    pending += 1
-                    if pending == 8:
-                        pending = 0
+        own, own_amounts, score = (
+            word[starts[i] : starts[i + 1]],
+            amounts[starts[i] : starts[i + 1]],
+            scores[i],
+        )
+        entry, length = 0, 0.0
+        while entry < len(own):
+            queued = 0
+            while entry < len(own) and queued < _QUEUE:
+                w, amount = np.uintp(own[np.uintp(entry)]), own_amounts[np.uintp(entry)]
+                entry, length, whole = entry + 1, length + amount, int(amount)
+                # Writing four steps whether or not they are needed avoids a branch that cannot be predicted.
+                for s in range(4):
+                    line[np.uintp(queued + s)], step[np.uintp(queued + s)] = w, s
+                if whole > 4 or amount > whole:
+                    for k in range(classes if amount > whole else 0):
+                        score[k] += (amount - whole) * log_positive(table[w, k] + whole)
+                    if whole > _LONG_RUN:
                         for k in range(classes):
-                            scores[i, k] += log_positive(product[k])
-                            product[k] = 1.0
-            if amounts[entry] > whole:
+                            score[k] += math.lgamma(table[w, k] + whole) - math.lgamma(table[w, k])
+                        whole = 0
+                    for s in range(4, whole):
+                        line[queued + s], step[queued + s] = w, s
+                queued += whole
+            for s in range(8):
+                line[queued + s], step[queued + s] = ones, 0.0
+            for group in range(-(-queued // 8)):
+                _multiply_four(table, line, step, 8 * group, first)
+                _multiply_four(table, line, step, 8 * group + 4, second)
                 for k in range(classes):
-                    scores[i, k] += (amounts[entry] - whole) * log_positive(table[line, k] + whole)
-        for k in range(classes):
-            scores[i, k] += log_positive(product[k])
+                    score[k] += log_positive(first[k] * second[k])
+        lengths[i] = length
 
 
 class WordPredictive:
@@ -116,13 +137,16 @@ class WordPredictive:
     """
 
     def __init__(self, concentration: Array) -> None:
-        self._table, self._total = np.ascontiguousarray(concentration.T), concentration.sum(axis=1)[:, None]
+        classes, words = concentration.shape
+        self._total = concentration.sum(axis=1)[:, None]
+        self._table = np.ones((words + 1, 4 * -(-classes // 4)))  # Whole vector registers.
+        self._table[:-1, :classes] = concentration.T
 
     def log_sequences(self, words: Any) -> Array:
         """For a sparse array (n, V), without the multinomial coefficient, which all classes share."""
-        scores = np.zeros((words.shape[0], len(self._total)))
-        _rising(*map(read_only, (words.indptr, words.indices, words.data)), self._table, scores)
-        lengths, which = np.unique(words @ np.ones(words.shape[1]), return_inverse=True)
+        scores, lengths = np.zeros((words.shape[0], self._table.shape[1])), np.empty(words.shape[0])
+        _rising(*map(read_only, (words.indptr, words.indices, words.data)), self._table, scores, lengths)
+        lengths, which = np.unique(lengths, return_inverse=True)
         whole = np.floor(lengths)
         totals = log_rising(self._total, whole) + (lengths - whole) * np.log(self._total + whole)
-        return scores.T - totals[:, which]
+        return scores.T[: len(totals)] - totals[:, which]

@@ -14,8 +14,10 @@ from scipy.special import gammaln
 from bayeszoo.core import gaussian
 from bayeszoo.core.counts import Counts, Events, log_factorial
 from bayeszoo.core.gaussian import GaussianPrior, Moments
+from bayeszoo.core.gaussian.rows import members
 from bayeszoo.core.records import Array, read_only
 from bayeszoo.core.supervised import Extremes
+from bayeszoo.core.threads import thread_map
 
 
 def cell_moments(numbers: Array, label: Array, classes: int, weight: Array) -> Moments:
@@ -86,14 +88,19 @@ _LOG_FACTORIALS = gammaln(np.arange(1.0, 257.0))
 
 
 @njit(cache=True, nogil=True)
+def _log_ordering(amounts: Array) -> float:
+    length, repeats = 0.0, 0.0
+    for amount in amounts:
+        small = amount < len(_LOG_FACTORIALS) and amount == int(amount)
+        repeats += _LOG_FACTORIALS[np.uintp(amount)] if small else math.lgamma(amount + 1)
+        length += amount
+    return math.lgamma(length + 1) - repeats
+
+
+@njit(cache=True, nogil=True)
 def _orderings(starts: Array, amounts: Array, result: Array) -> None:
     for i in range(len(result)):
-        length, repeats = 0.0, 0.0
-        for amount in amounts[starts[i] : starts[i + 1]]:
-            small = amount < len(_LOG_FACTORIALS) and amount == int(amount)
-            repeats += _LOG_FACTORIALS[int(amount)] if small else math.lgamma(amount + 1)
-            length += amount
-        result[i] = math.lgamma(length + 1) - repeats
+        result[i] = _log_ordering(amounts[starts[i] : starts[i + 1]])
 
 
 def log_orderings(words: Any) -> Array:
@@ -105,11 +112,19 @@ def log_orderings(words: Any) -> Array:
 
 @njit(cache=True, nogil=True)
 def _count_words(
-    starts: Array, word: Array, amounts: Array, label: Array, weight: Array, totals: Array
-) -> None:
-    for i in range(len(label)):
-        for entry in range(starts[i], starts[i + 1]):
-            totals[label[i], word[entry]] += weight[i] * amounts[entry]
+    starts: Array, word: Array, amounts: Array, weight: Array, rows: Array, totals: Array
+) -> float:
+    constant = 0.0
+    for i in rows:
+        own, own_amounts, times = (
+            word[starts[i] : starts[i + 1]],
+            amounts[starts[i] : starts[i + 1]],
+            weight[i],
+        )
+        for entry in range(len(own)):
+            totals[np.uintp(own[entry])] += times * own_amounts[entry]
+        constant += times * _log_ordering(own_amounts)
+    return constant
 
 
 def word_counts(words: Any, label: Array, classes: int, weight: Array) -> Counts:
@@ -117,5 +132,6 @@ def word_counts(words: Any, label: Array, classes: int, weight: Array) -> Counts
     if words is None:
         return Counts(np.zeros((classes, 0)))
     totals = np.zeros((classes, words.shape[1]))
-    _count_words(*map(read_only, (words.indptr, words.indices, words.data, label, weight)), totals)
-    return Counts(totals, float(weight @ log_orderings(words)))
+    arrays = [read_only(array) for array in (words.indptr, words.indices, words.data, weight)]
+    constants = thread_map(lambda group: _count_words(*arrays, group[1], totals[group[0]]), members(label))
+    return Counts(totals, float(sum(constants)))

@@ -100,9 +100,9 @@ def model(prior: Prior, X: Array, y: Array, rows: Rows) -> pm.Model:
             sigma, unit = np.sqrt(prior.noise_variance), 1.0
         else:
             if prior.shape > 0 and prior.scale > 0:
-                variance = pm.InverseGamma("variance", prior.shape, prior.scale, initval=y.var() or 1.0)
+                variance = pm.InverseGamma("variance", prior.shape, prior.scale)
             else:
-                variance = pm.HalfFlat("variance", initval=y.var() or 1.0)
+                variance = pm.HalfFlat("variance")
                 pm.Potential("variance_prior", -(prior.shape + 1) * pt.log(variance) - prior.scale / variance)
             sigma = unit = pm.Deterministic("sigma", pt.sqrt(variance))
         center = X.mean(axis=0) * prior.coefficients.intercept

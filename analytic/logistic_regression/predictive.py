@@ -15,14 +15,12 @@ _CELLS_AT_ONCE = 2**16
 class Predictive:
     """From draws (S, ...) of `coef` and `intercept`."""
 
-    def __init__(self, draws: Draws, center: Array, moments: tuple[Draws, Array] | None = None) -> None:
-        """`center` (p,) is any point within the data. Larger weighted `moments` sharpen the mean."""
+    def __init__(self, draws: Draws, center: Array, mean: Draws) -> None:
+        """`center` (p,) is any point within the data. The draws are shifted to `mean`, which may be more precise."""
         self.center, self.intercept = center, "intercept" in draws
+        self.mean = self._parameters({name: np.asarray(values)[None] for name, values in mean.items()})[0]
         self.theta = self._parameters(draws)
-        self.mean = self.theta.mean(axis=0)
-        if moments is not None:
-            self.mean = np.tensordot(moments[1], self._parameters(moments[0]), 1)
-            self.theta += self.mean - self.theta.mean(axis=0)
+        self.theta += self.mean - self.theta.mean(axis=0)
         gaps = (self.theta - self.mean).reshape(len(self.theta), -1) / np.sqrt(len(self.theta))
         self.covariance = (gaps.T @ gaps).reshape(self.mean.shape * 2)
 

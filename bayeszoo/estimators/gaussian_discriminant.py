@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeszoo.analytic import gaussian
-from bayeszoo.analytic.gaussian_discriminant import log_densities
+from bayeszoo.analytic.gaussian_discriminant import covariance_of, log_densities, marginal
 from bayeszoo.analytic.supervised import Parts
 from bayeszoo.core import gaussian as shared
 from bayeszoo.core import options
@@ -17,6 +17,7 @@ from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import GAUSSIAN, Table
 from bayeszoo.estimators.base import Description, Example, Seed
 from bayeszoo.estimators.gaussian import chosen_prior, covariance_dims, prior_in_words
+from bayeszoo.estimators.inputs import listing
 from bayeszoo.estimators.rows import Encoded
 from bayeszoo.estimators.supervised.generative import GenerativeClassifier
 
@@ -108,20 +109,29 @@ class GaussianDiscriminant(GenerativeClassifier):
             "cov": covariance_dims(self.prior_[GAUSSIAN].covariance_type, ("class",)),
         }
 
+    def _telling(self) -> Array | slice:
+        """The columns that predictions use.
+
+        One with a single value in all rows says nothing of the class, and its variance is only the default
+        prior's fallback, so it is marginalised out.
+        """
+        extremes = self.tally_.statistics.extremes
+        varies = extremes.low < extremes.high
+        return slice(None) if varies.all() or self.prior is not None else np.flatnonzero(varies)
+
     def _exact_terms(self) -> list[Callable[[Table], Array]]:
-        if GAUSSIAN not in self.prior_:
+        if GAUSSIAN not in self.prior_ or not np.size(columns := self._telling()):
             return []
-        predictive = gaussian.predictive(self._proper()[GAUSSIAN])
-        return [lambda table: log_densities(predictive, table.numbers)]
+        predictive = gaussian.predictive(marginal(self._proper()[GAUSSIAN], columns))
+        return [lambda table: log_densities(predictive, table.numbers[:, columns])]
 
     def _drawn_terms(self, draws: Draws, table: Table) -> Iterator[Array]:
-        if GAUSSIAN in self.prior_:
-            mu, cov = draws["mu"], to_blocks(self.prior_[GAUSSIAN].covariance_type, draws["cov"])
-            classes, rows = mu.shape[1], len(table)
-            paired = log_likelihood(
-                mu, cov, np.tile(table.numbers, (classes, 1)), np.repeat(np.arange(classes), rows)
-            )
-            yield paired.reshape(len(mu), classes, rows)
+        if GAUSSIAN in self.prior_ and np.size(columns := self._telling()):
+            structure, mu = self.prior_[GAUSSIAN].covariance_type, draws["mu"][..., columns]
+            cov = to_blocks(structure, covariance_of(structure, draws["cov"], columns))
+            classes, X = mu.shape[1], table.numbers[:, columns]
+            paired = log_likelihood(mu, cov, np.tile(X, (classes, 1)), np.repeat(np.arange(classes), len(X)))
+            yield paired.reshape(len(mu), classes, len(X))
 
     def _declare_columns(self, table: Table, rows: "ClassRows") -> None:
         from bayeszoo.models import gaussian_discriminant
@@ -139,4 +149,8 @@ class GaussianDiscriminant(GenerativeClassifier):
             f"{dim.removesuffix('_level')} | y ~ Categorical({name}[y])"
             for name, (dim, _) in self._tables_of_levels.items()
         ]
-        return Description(self._data_in_words(), tuple(model), prior, self._class_notes())
+        notes = self._class_notes()
+        if not isinstance(columns := self._telling(), slice):
+            still = [name for j, name in enumerate(self.coords_["column"]) if j not in columns]
+            notes += (f"There is no spread in column {listing(still)}, so predictions leave it out.",)
+        return Description(self._data_in_words(), tuple(model), prior, notes)

@@ -215,11 +215,10 @@ class LogisticRegression(Regression, Classifier):
 
     def _scorer(self) -> Callable[[Table], Array]:
         if self.trace_ is None:
-            weighted = self.solution_
-            draws, moments = weighted.thinned(_PREDICTIVE_DRAWS), (weighted.draws, weighted.weight)
+            draws, mean = self.solution_.thinned(_PREDICTIVE_DRAWS), self.solution_.mean
         else:
-            draws, moments = self._with_coef(self._posterior_draws()), None
-        predictive = logistic_regression.Predictive(draws, self.center_, moments)
+            draws, mean = self._with_coef(self._posterior_draws()), self._with_coef(self._posterior_mean())
+        predictive = logistic_regression.Predictive(draws, self.center_, mean)
         return lambda table: predictive.log_probabilities(self.design_.matrix(table))
 
     def _class_logits(self, draws: Draws, table: Table) -> Array:

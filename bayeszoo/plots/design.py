@@ -69,6 +69,7 @@ def _draw_line(ax: Any, model: Any, batch: Batch, column: Any, grid: pd.DataFram
             x, *band, color=SAMPLED, alpha=alpha, linewidth=0, label=f"{ci_prob:.0%} interval for {name}"
         )
     ax.plot(x, model.predict(grid), color=SAMPLED)
+    ax.legend()
     ax.set_ylabel(
         plain("y" if y.name is None else y.name) + ", adjusted for the other columns" * (X.shape[1] > 1)
     )
@@ -90,13 +91,15 @@ def _draw_curves(ax: Any, model: Any, batch: Batch, column: Any, grid: pd.DataFr
             grid[column],
             mean[k],
             color=colour,
-            label=f"{plain(classes[k], 20)}, with its {ci_prob:.0%} interval",
+            label=plain(classes[k], 20),
         )
         seen = pd.DataFrame({"x": values, "share": (label == k) + moved[:, k]}).groupby(bins.array).mean()
         ax.scatter(
             seen["x"], seen["share"].clip(0, 1), s=14, color=colour, edgecolors=DATA, linewidths=0.5, zorder=3
         )
-    ax.set(ylabel="probability", ylim=(-0.03, 1.03))
+    name = model._response(batch).column("y").name
+    ax.legend(title=plain("y" if name is None else name))
+    ax.set(ylabel=f"probability, with its {ci_prob:.0%} interval", ylim=(-0.03, 1.03))
 
 
 @styled()
@@ -117,7 +120,6 @@ def plot_fit(model: Any, X: Any = None, y: Any = None, column: Any = None, ci_pr
     draw = _draw_line if isinstance(model, LinearRegression) else _draw_curves
     draw(ax, model, batch, column, _along(model, batch["X"], column), ci_prob)
     ax.set_xlabel(plain(column))
-    ax.legend()
     return figure
 
 
@@ -172,7 +174,7 @@ def plot_coefficients(*fits: Any, ci_prob: float = 0.89, standardize: bool = Tru
         xlabel=f"{'effect of one sd of the column' if standardize else 'coefficient'}, with its {ci_prob:.0%} interval",
     )
     numbers = ax.secondary_yaxis("right")
-    numbers.set_yticks(range(len(names)), [f"{value:.3g}" for value in known["mean"][names]])
+    numbers.set_yticks(range(len(names)), [f"{value:,.4g}" for value in known["mean"][names]])
     numbers.set_ylabel("coefficient")
     numbers.tick_params(length=0)
     numbers.spines["right"].set_visible(False)

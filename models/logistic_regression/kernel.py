@@ -13,8 +13,8 @@ from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-from bayeszoo.core.mixture import arithmetic
-from bayeszoo.core.mixture.arithmetic import exp_negative, kernel, log_positive
+from bayeszoo.core import arithmetic
+from bayeszoo.core.arithmetic import exp_negative, kernel, log_positive
 from bayeszoo.core.records import Array
 
 _TILE = 128

@@ -16,7 +16,7 @@ from bayeszoo.core.errors import DataWarning, InputError, warn
 from bayeszoo.core.fingerprint import fingerprint, label_numbers
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import Table
-from bayeszoo.core.threads import blocks, thread_map
+from bayeszoo.core.threads import blocks, serial_blas, thread_map
 from bayeszoo.estimators import inputs, labels
 from bayeszoo.estimators.inputs import Batch, listing
 from bayeszoo.estimators.labels import Coords
@@ -151,7 +151,7 @@ class SupervisedEstimator(RowEstimator):
     def _each_block(self, X: Any, function: Callable[[Table], Array]) -> Array:
         """Stack what a function gives for the blocks of X. No row is dropped, so results line up with X."""
         batch = self._batch_of({"X": X})
-        first, *rest = batch.slices()
+        first, *rest = batch.slices(light=True)
 
         def answer(rows: slice) -> tuple[Array, dict[Any, set[Any]]]:
             block = batch.take(rows) if rest else batch
@@ -163,7 +163,7 @@ class SupervisedEstimator(RowEstimator):
             update(rows.stop)
             return unseen
 
-        with progress.task("Predicting", len(batch)) as update:
+        with progress.task("Predicting", len(batch)) as update, serial_blas():
             start, unseen = answer(first)
             result = np.empty((len(batch), *start.shape[1:]), start.dtype)
             result[first] = start

@@ -25,17 +25,13 @@ class NotAValue(InputError, TypeError):
 
 
 class Predictors(Batch):
-    """A batch whose blocks suit wide and sparse tables too."""
+    """A batch whose blocks suit wide tables too. A sparse table is made dense one block at a time."""
 
-    def slices(self, dense: bool = True) -> list[slice]:
-        """Runs of rows. A sparse table is cut by its full size if it is going to be made `dense`."""
-        X = self["X"]
-        if sparse.issparse(X) and not dense:
-            return blocks(len(self), max(1, len(self) * 32 * _CELLS_AT_ONCE // max(X.nnz, 1)))
-        size = min(
-            max(len(self) // 32, 1024), _ROWS_AT_ONCE, max(8 * _CELLS_AT_ONCE // max(X.shape[1], 1), 256)
-        )
-        return blocks(len(self), max(size, _CELLS_AT_ONCE // max(8 * X.shape[1], 1)))
+    def slices(self, light: bool = False) -> list[slice]:
+        """Runs of rows. They are `light` if nothing large is made for each, such as a table of totals."""
+        width = max(self["X"].shape[1], 1)
+        size = min(max(len(self) // 32, 1024), _ROWS_AT_ONCE, max(8 * _CELLS_AT_ONCE // width, 256))
+        return blocks(len(self), max(size, _CELLS_AT_ONCE // (8 * width)))
 
     def split(self) -> list[Batch]:
         return [self.take(rows) for rows in self.slices()]
@@ -44,8 +40,23 @@ class Predictors(Batch):
 class Documents(Predictors):
     """A batch whose sparse table stays sparse."""
 
-    def slices(self, dense: bool = False) -> list[slice]:
-        return super().slices(dense)
+    def slices(self, light: bool = False) -> list[slice]:
+        if not sparse.issparse(X := self["X"]):
+            return super().slices()
+        return blocks(len(self), max(1, len(self) * (2 if light else 128) * _CELLS_AT_ONCE // max(X.nnz, 1)))
+
+    def take(self, rows: slice | Array) -> Batch:
+        if not (isinstance(rows, slice) and sparse.issparse(X := self["X"])):
+            return super().take(rows)
+        # SciPy would copy the entries, whether it slices or is handed slices.
+        starts = X.indptr[rows.start : rows.stop + 1]
+        part, entries = (
+            sparse.csr_array((len(starts) - 1, X.shape[1]), dtype=X.dtype),
+            slice(*starts[[0, -1]]),
+        )
+        part.indptr, part.indices, part.data = starts - starts[0], X.indices[entries], X.data[entries]
+        others = Batch({name: table for name, table in self.tables.items() if name != "X"}).take(rows)
+        return Batch({"X": part, **others.tables})
 
 
 def kind_of(column: pd.Series) -> str:
@@ -103,7 +114,8 @@ class Schema:
         return {field: np.flatnonzero(np.isin(kinds, accepted)) for field, accepted in fields.items()}
 
     def named(self, field: str) -> Labels:
-        return tuple(self.names[j] for j in self.places[field])
+        places = self.places[field]
+        return self.names if len(places) == len(self.names) else tuple(self.names[j] for j in places)
 
     @cached_property
     def level_dims(self) -> tuple[str, ...]:

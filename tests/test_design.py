@@ -1,0 +1,147 @@
+"""The triangular factor, the design matrix and formulas."""
+
+import formulaic
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.model_selection import cross_val_score
+
+import bayeszoo as bz
+from bayeszoo.core.design import Factor
+from tests.supervised.support import mixed
+
+X, Y, KIND = mixed()
+FRAME = X.assign(y=Y, kind=KIND, **{"odd name": Y.abs() + 1})
+
+
+@given(st.integers(1, 30), st.integers(1, 6), st.integers(0, 30), st.sampled_from([0, 1e8]))
+def test_merged_factors_hold_the_weighted_scatter(rows, columns, cut, origin):
+    rng = np.random.default_rng(rows)
+    values, weights = rng.normal(size=(rows, columns)), rng.integers(3, size=rows) + (np.arange(rows) == 0)
+    first, second = (
+        Factor.of(values[s] + origin, weights=weights[s]) for s in (slice(cut), slice(cut, None))
+    )
+    merged = first.merge(second)
+    np.testing.assert_allclose(merged.mean - origin, np.average(values, 0, weights), atol=1e-6)
+    gaps = values - np.average(values, 0, weights)
+    np.testing.assert_allclose(merged.root.T @ merged.root, gaps.T * weights @ gaps, atol=1e-5)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_plain_columns_are_coded_as_their_formula_would(intercept):
+    plain = bz.LinearRegression(fit_intercept=intercept).fit(X, Y)
+    written = bz.LinearRegression(fit_intercept=intercept, formula="y ~ .").fit(X, Y)
+    pd.testing.assert_frame_equal(plain.summary(), written.summary())
+    assert ("coef[site[T.south]]" if intercept else "coef[site[north]]") in plain.summary().index
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ a * site + I(b ** 2)",
+        "log(`odd name`) ~ 0 + C(site, Treatment('west')) + C(flag):a",
+        "y ~ C(site, contr.treatment(base='south')) + np.sqrt(`odd name`) + I(a > 3)",
+        "y ~ C(site, Sum) + bs(a, df=4) + poly(b, 2) + center(flag)",
+        "y ~ C(site, levels=['west', 'south', 'north']) + cr(a, df=3, constraints='center')",
+        "y ~ 1",
+    ],
+)
+def test_a_formula_gives_formulaics_least_squares_and_survives_saving(formula, tmp_path):
+    y, design = formulaic.model_matrix(formula, FRAME.astype({"flag": float}))
+    coefficients = np.linalg.lstsq(design, y.iloc[:, 0])[0]
+    model = bz.LinearRegression(formula=formula, prior="flat").fit(FRAME)
+    np.testing.assert_allclose(model.summary()["mean"][:-1], coefficients)
+    model.save(tmp_path / "model.nc")
+    for fit in (model, bz.load(tmp_path / "model.nc")):
+        np.testing.assert_allclose(fit.predict(FRAME.drop(columns="y")[7:9]), (design @ coefficients)[7:9])
+
+
+def test_the_response_may_come_from_the_frame_or_from_y():
+    model = bz.LinearRegression(formula="exp(y / 10) ~ a + C(flag)")
+    expected = bz.LinearRegression(formula="a + C(flag)").fit(X, np.exp(Y / 10)).summary()
+    assert "coef[C(flag)[T.1]]" in expected.index
+    for arguments in ((FRAME.assign(b=np.nan),), (X, Y.to_numpy()), (FRAME, Y)):
+        pd.testing.assert_frame_equal(model.fit(*arguments).summary(), expected)
+    plain = bz.LinearRegression(formula="a + C(flag)")
+    np.testing.assert_allclose(cross_val_score(model, FRAME), cross_val_score(plain, X, np.exp(Y / 10)))
+    logistic = bz.LogisticRegression(formula="I(y > 6) ~ a + b", method="analytic").fit(FRAME)
+    assert logistic.score(FRAME) == np.mean(logistic.predict(FRAME) == (Y > 6))
+    with pytest.raises(bz.InputError, match="y differs from column 'y'"):
+        model.fit(FRAME, Y + 1)
+
+
+@pytest.mark.parametrize("formula", ["a * b * site", "I(a ** 2) + a + b + I(a ** 3)"])
+def test_origins_do_not_matter_under_interactions_and_powers(formula):
+    moved = X.assign(a=100 + 3 * X.a, b=X.b - 20)
+    lines = [bz.LinearRegression(formula=formula).fit(f, Y).predict(f, return_std=True) for f in (X, moved)]
+    np.testing.assert_allclose(*lines, rtol=1e-6)
+    modes = []
+    for frame in (X, moved):
+        model = bz.LogisticRegression(formula=formula, method="analytic", random_state=0).fit(frame, KIND)
+        intercept, *coef = model.point_estimates()["map"]
+        modes.append(intercept + model.design_matrix(frame) @ coef)
+    np.testing.assert_allclose(*modes, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ aa", "'aa', which is not a column of X. Did you mean 'a'"),
+        ("y ~ log(b)", "column 'log.b.', row 0, is nan"),
+        ("y ~ a +* b", "Cannot use the formula"),
+        ("y ~ C(site, Treatment('east'))", "Cannot use the formula"),
+        ("y + b ~ a", "one response"),
+        ("y ~ a | b", "must have the form"),
+        ("y ~ 0", "no terms"),
+        ("y ~ print(a)", "cannot use 'print'"),
+        ("y ~ np.load(a)", "cannot use 'np.load'"),
+        ("y ~ I(a.mean())", "cannot use 'a.mean'"),
+        ("y ~ I([v for v in a])", "cannot use"),
+        ('y ~ center(site == "it\'s")', "cannot use"),
+    ],
+)
+def test_bad_formulas_are_refused(formula, message):
+    with pytest.raises(bz.InputError, match=message):
+        bz.LinearRegression(formula=formula).fit(FRAME)
+
+
+@given(st.lists(st.sampled_from([*"ab~+-*:/()[].,`'{}^|012 ", "y", "site", "log(", "C(", "np."]), max_size=9))
+def test_any_text_is_a_formula_or_an_input_error(pieces):
+    try:
+        model = bz.LinearRegression(formula="y ~ " + "".join(pieces)).fit(FRAME)
+    except bz.InputError:
+        return
+    assert np.isfinite(model.predict(FRAME)).all()
+
+
+def test_an_unseen_level_is_the_mixture_of_the_known_ones():
+    model, row = bz.LinearRegression(1.0).fit(X, Y), X[:1]
+    shares = X.site.value_counts(normalize=True)
+    means = np.array([model.predict(row.assign(site=level))[0] for level in shares.index])
+    with pytest.warns(bz.DataWarning, match="'east' in column 'site'"):
+        mean, sd = model.predict(row.assign(site="east"), return_std=True)
+    assert mean == pytest.approx([shares @ means])
+    assert sd**2 > 1 + shares @ (means - mean) ** 2
+    with pytest.raises(bz.InputError, match="'east', but the fit had no such label"):
+        bz.LinearRegression(formula="a + site").fit(X, Y).predict(row.assign(site="east"))
+
+
+@pytest.mark.parametrize("cls", [bz.LinearRegression, bz.LogisticRegression])
+def test_a_categorical_sets_the_baseline_and_its_empty_levels_go(cls):
+    frame = X.assign(site=pd.Categorical(X.site, ["east", "west", "north", "moon", "south"]))
+    model = cls(prior="flat", method="analytic").fit(frame, Y > 6)
+    assert model.coords_["column"] == ("a", "site[T.north]", "site[T.south]", "b", "flag")
+    same = cls(prior="flat", method="analytic").fit(model.design_matrix(frame), Y > 6)
+    np.testing.assert_allclose(model.point_estimates()["mle"], same.point_estimates()["mle"])
+
+
+def test_designs_past_the_limit_are_refused():
+    ids = pd.DataFrame({"id": [f"n{k}" for k in range(6000)]})
+    for model in (bz.LinearRegression(), bz.LogisticRegression(), bz.LinearRegression(formula="id")):
+        with pytest.raises(bz.InputError, match=r"limit is 5,000.*an ID"):
+            model.fit(ids, np.arange(6000) % 2)
+    with pytest.raises(bz.InputError, match="limit is 5,000"):
+        bz.LogisticRegression().fit(sparse.eye_array(100_000), np.arange(100_000) % 2)
