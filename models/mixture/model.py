@@ -46,25 +46,30 @@ class _ByComponent(grouping.Rows):
         return values[0]
 
 
-def _logp(value: Any, weight: Any, mu: Any, root: Any) -> Any:
-    """`root` is (K, D, D) with root root' = precision, or (K, D, 1) holding 1 / sd."""
-    weight, mu, root = (part[(0,) * (part.ndim - rank)] for part, rank in ((weight, 1), (mu, 2), (root, 3)))
-    offset = value[..., None, :] - mu
+def _normal_logp(value: Any, centre: Any, root: Any) -> Any:
+    """`root` is (..., D, D) with root root' = precision, or (..., D, 1) holding 1 / sd.
+
+    PyMC's MvNormal would solve with the covariance instead, which is much slower to compile.
+    """
     if root.type.shape[-1] == 1:
-        white, pivots = offset * root[..., 0], root[..., 0]
+        white, pivots = (value - centre) * root[..., 0], root[..., 0]
     else:
-        white, pivots = (offset[..., None] * root).sum(axis=-2), pt.diagonal(root, axis1=-2, axis2=-1)
-    level = pt.log(weight) + (pt.log(pivots) - LOG_ROOT_TWO_PI).sum(axis=-1)
-    return pt.logsumexp(level - (white**2).sum(axis=-1) / 2, axis=-1)
+        white, pivots = ((value - centre)[..., None] * root).sum(axis=-2), pt.diagonal(root, axis1=-2, axis2=-1)
+    return (pt.log(pivots) - white**2 / 2 - LOG_ROOT_TWO_PI).sum(axis=-1)
+
+
+def _normal_random(centre: Array, root: Array, rng: np.random.Generator, size: Any = None) -> Array:
+    noise = rng.standard_normal(centre.shape if size is None else (*size, centre.shape[-1]))
+    return centre + (noise / root[..., 0] if root.shape[-1] == 1 else np.matvec(np.linalg.inv(root).mT, noise))
+
+
+def _logp(value: Any, weight: Any, mu: Any, root: Any) -> Any:
+    return pt.logsumexp(pt.log(weight) + _normal_logp(value[..., None, :], mu, root), axis=-1)
 
 
 def _random(weight: Array, mu: Array, root: Array, rng: np.random.Generator, size: Any = None) -> Array:
-    mu, root = mu.reshape(mu.shape[-2:]), root.reshape(root.shape[-3:])
-    label = rng.choice(len(mu), size, p=weight.ravel())
-    noise = rng.standard_normal(mu[label].shape)
-    if root.shape[-1] == 1:
-        return mu[label] + noise / root[label, :, 0]
-    return mu[label] + np.matvec(np.linalg.inv(root).mT[label], noise)
+    label = rng.choice(weight.size, size, p=weight.ravel())
+    return _normal_random(mu.reshape(mu.shape[-2:])[label], root.reshape(root.shape[-3:])[label], rng)
 
 
 def _logp_with_gaps(values: Array, gaps: Array, weight: Any, mu: Any, root: Any) -> Any:
@@ -109,16 +114,22 @@ def declare(rows: Rows, prior: MixturePrior, concentration: Any, columns: Sequen
     weight = pm.Dirichlet("weight", concentration * np.ones(size), dims="component")
     layout = _ByComponent(np.empty(0), rows.weights[whole], coords)
     spread = cov = declare_covariance(gaussian, layout)
-    dims = ("component", "column")
     if correlated:
         spread = model["precision"]
         root = pt.linalg.cholesky(spread)
-        mu = pm.MvNormal("mu", gaussian.mean, cov / gaussian.kappa[0], dims=dims)
     else:
-        sd = pt.sqrt(cov if prior.covariance_type == "diag" else cov[:, None])
-        root = 1 / sd[..., None]
-        mu = pm.Normal("mu", gaussian.mean, sd / np.sqrt(gaussian.kappa[0]), dims=dims)
+        root = (cov if prior.covariance_type == "diag" else cov[:, None])[..., None] ** -0.5
     root = pt.broadcast_to(root, (size, len(columns), gaussian.width))
+    mu = pm.CustomDist(
+        "mu",
+        gaussian.mean,
+        np.sqrt(gaussian.kappa[0]) * root,
+        logp=_normal_logp,
+        random=_normal_random,
+        support_point=lambda rv, size, centre, root: centre,
+        signature="(d),(d,e)->(d)",
+        dims=("component", "column"),
+    )
 
     def family(name: str, **options: Any) -> Any:
         signature = "(k),(k,d),(k,d,e)->(d)"
