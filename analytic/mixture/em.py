@@ -157,7 +157,7 @@ def _result(path: Path, prior: Hyper, covariance_type: str, scales: Scales) -> F
 def _best_path(
     rows: Rows, prior: Hyper, scales: Scales, rng: np.random.Generator, n_init: int, max_iter: int, tol: float
 ) -> Path:
-    sample = sketch(rows, len(prior.concentration), rng)
+    sample = sketch(rows, len(prior.concentration), prior.scale.shape[1], rng)
     finalists = search(
         sample,
         prior,

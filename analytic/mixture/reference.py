@@ -30,7 +30,7 @@ def overlap(rows: Rows, prior: MixturePrior, target: Reference, rng: np.random.G
 
     Parameters are drawn from the reference, since rows that are safe at the mode need not be safe near it.
     """
-    sample = sketch(rows, max(prior.size, _SKETCHED_COMPONENTS), rng)
+    sample = sketch(rows, max(prior.size, _SKETCHED_COMPONENTS), 5, rng)
     share = responsibilities(sample, as_components(prior.covariance_type, target.draw(rng, _DRAWS)))
     return float(np.max(sample.weights @ (share * (1 - share)) / np.maximum(sample.weights @ share, 1e-300)))
 

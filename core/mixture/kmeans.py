@@ -90,8 +90,11 @@ def kmeans(points: Array, weights: Array, size: int, rounds: int, key: int) -> t
         sums, mass = np.zeros((size, columns)), np.zeros(size)
         for r in range(count):
             mass[label[r]] += weights[r]
+        # In runs of rows, so that wide points are read along their cache lines.
+        for first in range(0, count, 8):
             for j in range(columns):
-                sums[label[r], j] += weights[r] * points[j, r]
+                for r in range(first, min(first + 8, count)):
+                    sums[label[r], j] += weights[r] * points[j, r]
         for k in range(size):
             for j in range(columns if mass[k] > 0 else 0):
                 centres[k, j] = sums[k, j] / mass[k]

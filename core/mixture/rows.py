@@ -86,14 +86,13 @@ def column_moments(rows: Rows) -> tuple[Array, Array]:
     return centre, np.where(variance > 0, variance, np.where(centre != 0, (1e-3 * centre) ** 2, 1.0))
 
 
-def sketch(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
-    """Rows enough to find `size` components, weighted to stand for all. Few rows are returned as they are.
+def sketch(rows: Rows, size: int, width: int, rng: np.random.Generator) -> Rows:
+    """Rows enough to find `size` components with factors of a `width`, weighted to stand for all the rows.
 
     Half the picks follow the weights, and half the squared distance from the centre, so that a small and
     distant cluster is not lost (the lightweight coreset of Bachem, Lucic and Krause 2018).
     """
-    count, columns = rows.values.shape
-    wanted = max(1000, 15 * size * (min(columns, 50) + 2))
+    count, wanted = len(rows.values), max(1000, 15 * size * (min(max(width, 2), 50) + 2))
     if count <= 1.5 * wanted:
         return rows
     trial = rng.integers(count, size=wanted)

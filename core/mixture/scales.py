@@ -94,7 +94,7 @@ def _column_scales(rows: Rows, variance: Array, size: int) -> tuple[Array, Array
 def _cells(rows: Rows, centre: Array, white: Array, count: int) -> Moments:
     """The statistics of k-means cells, with distance measured through the factor `white`."""
     matrices, centred = white.shape[1] > 1, (rows.values - centre).T
-    points = np.ascontiguousarray(white @ centred if matrices else white * centred)
+    points = white @ centred if matrices else np.multiply(white, centred, order="C")
     places, distortion = kmeans(points, rows.weights, count, 6, FARTHEST)
     mean = centre + (places @ np.linalg.inv(white).T if matrices else places / white.T)
     # Under so narrow a covariance each row belongs wholly to its nearest cell.
@@ -153,7 +153,7 @@ def _measure(rows: Rows, size: int, correlated: bool, spherical: bool, ridge: fl
 def measure(rows: Rows, size: int, covariance_type: str) -> Scales:
     """The scales of rows that hold `size` clusters. They follow a change of any column's units."""
     correlated, spherical = has_correlations(covariance_type), covariance_type == "spherical"
-    sample = sketch(rows, size, np.random.default_rng(0))
+    sample = sketch(rows, size, rows.values.shape[1] if correlated else 1, np.random.default_rng(0))
     if sample is not rows:
         sample = sample._replace(weights=np.ones(len(sample.weights)))
     if (whole := complete(sample, size)) is not None:

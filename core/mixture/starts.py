@@ -47,7 +47,7 @@ def starts(
     centred = (values - scales.centre if gaps is None else np.where(gaps, 0.0, values - scales.centre)).T
     white, matrices = _white(kind, scales), scales.local.ndim == 2
     dense = matrices and kind != "plain"
-    points = np.ascontiguousarray(white @ centred if dense else pivots(white)[:, None] * centred)
+    points = white @ centred if dense else np.multiply(pivots(white)[:, None], centred, order="C")
     rounds = 0 if kind == "wide" else _LLOYD_ROUNDS
     run = partial(kmeans, points, weights, size, rounds)
     keys = [new_key(rng) for _ in range(count * (2 if rounds and len(points) >= _MANY_COLUMNS else 1))]

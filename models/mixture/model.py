@@ -54,13 +54,18 @@ def _normal_logp(value: Any, centre: Any, root: Any) -> Any:
     if root.type.shape[-1] == 1:
         white, pivots = (value - centre) * root[..., 0], root[..., 0]
     else:
-        white, pivots = ((value - centre)[..., None] * root).sum(axis=-2), pt.diagonal(root, axis1=-2, axis2=-1)
+        white, pivots = (
+            ((value - centre)[..., None] * root).sum(axis=-2),
+            pt.diagonal(root, axis1=-2, axis2=-1),
+        )
     return (pt.log(pivots) - white**2 / 2 - LOG_ROOT_TWO_PI).sum(axis=-1)
 
 
 def _normal_random(centre: Array, root: Array, rng: np.random.Generator, size: Any = None) -> Array:
     noise = rng.standard_normal(centre.shape if size is None else (*size, centre.shape[-1]))
-    return centre + (noise / root[..., 0] if root.shape[-1] == 1 else np.matvec(np.linalg.inv(root).mT, noise))
+    return centre + (
+        noise / root[..., 0] if root.shape[-1] == 1 else np.matvec(np.linalg.inv(root).mT, noise)
+    )
 
 
 def _logp(value: Any, weight: Any, mu: Any, root: Any) -> Any:

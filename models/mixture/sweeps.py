@@ -102,7 +102,7 @@ def find_start(
         found = tally(sample, end)
         return end, found if np.isfinite(end.mean).all() else found._replace(log_likelihood=math.nan)
 
-    ends = search(sketch(rows, len(prior.concentration), rng), prior, scales, run, rng)
+    ends = search(sketch(rows, len(prior.concentration), prior.scale.shape[1], rng), prior, scales, run, rng)
     if not ends:
         raise InputError(
             "The covariances are singular under this prior. Raise prior['scale'], or use the default."

@@ -196,7 +196,15 @@ def test_a_hyperprior_on_the_concentration_is_sampled_by_nuts_beside_the_step():
 def test_the_step_runs_in_spawned_workers():
     with GaussianMixture(2).to_pymc(POINTS):
         runs = [
-            pm.sample(20, tune=5, chains=2, step=MixtureGibbs(), mp_ctx="spawn", compile_kwargs={"mode": "FAST_COMPILE"}, **QUIET | {"cores": n})
+            pm.sample(
+                20,
+                tune=5,
+                chains=2,
+                step=MixtureGibbs(),
+                mp_ctx="spawn",
+                compile_kwargs={"mode": "FAST_COMPILE"},
+                **QUIET | {"cores": n},
+            )
             for n in (1, 2)
         ]
     np.testing.assert_allclose(runs[0]["posterior"]["mu"], runs[1]["posterior"]["mu"])

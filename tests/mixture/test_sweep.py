@@ -108,7 +108,7 @@ def test_tallies_of_parts_add_up():
 def test_a_sketch_keeps_a_tiny_distant_cluster_at_its_true_weight():
     X = np.random.default_rng(0).normal(size=(100_000, 2))
     X[500:510] += 200
-    sample = sketch(as_rows(X), 2, np.random.default_rng(1))
+    sample = sketch(as_rows(X), 2, 2, np.random.default_rng(1))
     assert len(sample.values) <= 1000
     assert sample.weights[sample.values[:, 0] > 100].sum() == pytest.approx(10, rel=0.05)
     assert sample.weights.sum() == pytest.approx(100_000, rel=0.05)
