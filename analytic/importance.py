@@ -159,17 +159,20 @@ class WeightedMarginals:
             curves.append((values[order], np.cumsum(self.weight[order]) - self.weight[order] / 2))
         return curves
 
-    def _interpolate(self, at: Array, direction: int) -> Array:
+    def _interpolate(self, at: Array, inverse: bool) -> Array:
         at = np.broadcast_arrays(at, self.values[0])[0]
         columns = at.reshape(-1, len(self._curves)).T
-        found = [np.interp(x, *curve[::direction]) for x, curve in zip(columns, self._curves, strict=True)]
+        found = [
+            np.interp(x, curve[inverse], curve[not inverse])
+            for x, curve in zip(columns, self._curves, strict=True)
+        ]
         return np.transpose(found).reshape(at.shape)
 
     def cdf(self, x: Array) -> Array:
-        return self._interpolate(x, 1)
+        return self._interpolate(x, inverse=False)
 
     def ppf(self, q: Array) -> Array:
-        return self._interpolate(q, -1)
+        return self._interpolate(q, inverse=True)
 
 
 def doubts(weighted: Sample) -> tuple[str, ...]:

@@ -124,7 +124,7 @@ class NoiseSd:
         return np.sqrt(self._variance().ppf(q))
 
 
-def student(dof: float, location: Array, scale: Array) -> Any:
+def student(dof: float, location: Array | float, scale: Array | float) -> Any:
     """A frozen Student-t, which is normal when the noise is known."""
     return stats.norm(location, scale) if dof == np.inf else stats.t(dof, location, scale)
 

@@ -36,6 +36,7 @@ _HOMES = {
     "read_evidence": "io.network",
     "read_network": "estimators.network",
     "read_table": "io.table",
+    "scan_table": "io.table",
     "select_components": "checking.selection",
 }
 

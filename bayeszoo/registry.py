@@ -16,15 +16,19 @@ class Concept:
     purpose: str
     reference: str = "exact"
     samplers: tuple[str, ...] = ("nuts",)
+    #: A module that several concepts share, which serves wherever a concept has none of its own.
+    family: str | None = None
 
     def load(self) -> Any:
         """The estimator class."""
         return getattr(import_module(f"bayeszoo.estimators.{self.module}"), self.estimator)
 
     def hook(self, layer: str, name: str) -> Any:
-        """What the concept's own module in "checking", "plots" or "cli" defines under a name, or None."""
-        path = f"bayeszoo.{layer}.{self.module}"
-        return getattr(import_module(path), name, None) if find_spec(path) else None
+        """What the concept's own module, or else its family's, in a layer such as "cli" defines under a name."""
+        for module in filter(None, (self.module, self.family)):
+            if find_spec(path := f"bayeszoo.{layer}.{module}") and hasattr(import_module(path), name):
+                return getattr(import_module(path), name)
+        return None
 
 
 _GIBBS_FIRST = ("gibbs", "nuts")
@@ -32,12 +36,16 @@ _GIBBS_FIRST = ("gibbs", "nuts")
 CONCEPTS = {
     concept.name: concept
     for concept in (
-        Concept("beta-bernoulli", "beta_bernoulli", "BetaBernoulli", "a proportion"),
-        Concept("gamma-poisson", "gamma_poisson", "GammaPoisson", "a rate of events"),
+        Concept("beta-bernoulli", "beta_bernoulli", "BetaBernoulli", "a proportion", family="groups"),
+        Concept("gamma-poisson", "gamma_poisson", "GammaPoisson", "a rate of events", family="groups"),
         Concept(
-            "dirichlet-multinomial", "dirichlet_multinomial", "DirichletMultinomial", "shares of categories"
+            "dirichlet-multinomial",
+            "dirichlet_multinomial",
+            "DirichletMultinomial",
+            "shares of categories",
+            family="groups",
         ),
-        Concept("gaussian", "gaussian", "Gaussian", "means and covariances"),
+        Concept("gaussian", "gaussian", "Gaussian", "means and covariances", family="groups"),
         Concept("linear-regression", "linear_regression", "LinearRegression", "predict a number"),
         Concept(
             "logistic-regression",

@@ -156,7 +156,7 @@ def draws_small():
 
 
 def draws_large():
-    _draw_rates("20,000 x 5 x 4", clusters(20_000, 5, 4, 6), 4, chains=4, tune=400, draws=1000)
+    _draw_rates("20,000 x 5 x 4", clusters(20_000, 5, 4, 6), 4, chains=2, tune=200, draws=500)
 
 
 def first_verdict():

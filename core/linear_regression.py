@@ -195,7 +195,7 @@ def _best_ratio(
         return -np.log1p(gain).sum() - misfit, (gain * kept) @ (precision * squares * kept - 1)
 
     # The evidence can have several peaks, so a grid finds the highest before its slope is solved for zero.
-    grid = np.linspace(*np.log(bounds), 150)
+    grid = np.linspace(np.log(bounds[0]), np.log(bounds[1]), 150)
     heights, slopes = np.transpose([height_and_slope(point) for point in grid])
     best = int(np.argmax(heights >= heights.max() - 1e-9))
     left = best if slopes[best] > 0 else best - 1

@@ -31,7 +31,12 @@ class Table:
         return len(self.numbers)
 
     def __getitem__(self, rows: slice | Array) -> "Table":
-        return Table(*(None if part is None else part[rows] for part in vars(self).values()))
+        return Table(
+            self.numbers[rows],
+            self.codes[rows],
+            self.counts[rows],
+            None if self.words is None else self.words[rows],
+        )
 
 
 @record("supervised.extremes")

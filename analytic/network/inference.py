@@ -7,87 +7,32 @@ pass. With maxima for sums, the way back down picks the most probable explanatio
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
-from numba import njit
 
-from bayeszoo.core.errors import InputError
-from bayeszoo.core.network import kernels
+from bayeszoo.analytic.network.running import (
+    COUNTS,
+    MARGINALS,
+    ROOT,
+    Compiled,
+    answer,
+    interruptibly,
+    trace_rows,
+)
 from bayeszoo.core.network.field import FREE, Field, ImpossibleEvidence
-from bayeszoo.core.network.kernels import MAXIMA, PLAIN, add_counts, downward, read_marginals, upward
-from bayeszoo.core.network.plan import AT, SIZE, Plan, lay_out
-from bayeszoo.core.network.tree import PLANNING_WORK, Tree, junction_tree
+from bayeszoo.core.network.kernels import MAXIMA, PLAIN, upward
+from bayeszoo.core.network.plan import AT, SIZE, Plan
+from bayeszoo.core.network.tree import PLANNING_WORK, junction_tree
 from bayeszoo.core.records import Array
 from bayeszoo.core.threads import blocks, cores, thread_map
 
 NO_WEIGHTS = np.empty(0)
-_ROOT, _MARGINALS, _COUNTS = 0, 1, 2
 # One call into the kernels does about this many multiplications, so that threads share the rows and Ctrl-C is heard.
 _BLOCK_WORK = 4_000_000
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _run(plan: Plan, task: int, values: Array, rows: Array, soft: Array, weight: Array, out: Array) -> Array:
-    """ln of the total for each row of evidence. `values` has one row of tables for all, or one for each.
-
-    `out` receives a row of the root's posterior or of all marginals for each, or one row of weighted counts.
-    """
-    space, notes = np.empty(plan.space), np.empty((len(plan.nodes), 3))
-    beliefs, logs = np.empty(0 if task == _ROOT else plan.space), np.empty(len(rows))
-    at, size = np.int64(plan.nodes[-1, AT]), np.int64(plan.nodes[-1, SIZE])
-    for r in range(len(rows)):
-        tables = values[r if len(values) > 1 else 0]
-        mode, scale = upward(plan, np.int64(0), np.int64(PLAIN), tables, rows[r], soft, space, notes)
-        top, total = -np.inf, 0.0
-        for i in range(at, at + size):
-            top = max(top, space[i])
-        logs[r] = np.log(top) if mode == PLAIN else top
-        if logs[r] == -np.inf:
-            continue
-        if task == _ROOT:
-            for i in range(size):
-                out[r, i] = space[at + i] / top if mode == PLAIN else np.exp(space[at + i] - top)
-                total += out[r, i]
-            for i in range(size):
-                out[r, i] /= total
-            logs[r] += scale + np.log(total)
-            continue
-        logs[r] += scale
-        downward(plan, mode, space, notes, beliefs)
-        if task == _MARGINALS:
-            read_marginals(plan, beliefs, out[r])
-        else:
-            add_counts(plan, rows[r], weight[r], beliefs, out[0])
-    return logs
-
-
-class TooLarge(InputError):
-    """An exact query would need more memory than it may take."""
-
-
-class _Compiled:
-    """A tree, laid out when it first runs."""
-
-    def __init__(self, field: Field, tree: Tree) -> None:
-        self.field, self.tree, self.bytes = field, tree, tree.bytes
-        self.work = tree.cost
-        self._plan: Plan | None = None
-
-    def plan(self, max_bytes: float) -> Plan:
-        if self.bytes > max_bytes:
-            size = f"{self.bytes / 1e9:,.3g}" if self.bytes < 1e300 else f"1e+{len(str(self.bytes)) - 10}"
-            raise TooLarge(
-                f"This exact query needs {size} GB: its largest table spans "
-                f"{max(map(len, self.tree.scopes))} variables. The limit is max_memory={max_bytes / 1e9:g} GB. "
-                "Sample instead with method='gibbs', ask about fewer variables, or raise max_memory."
-            )
-        if self._plan is None:
-            self._plan = lay_out(self.field, [self.tree])
-        return self._plan
-
-
-type Batch = list[tuple[_Compiled, Array | slice]]
+type Batch = list[tuple[Compiled, Array | slice]]
 
 
 class JunctionTree:
@@ -101,22 +46,22 @@ class JunctionTree:
     def __init__(self, field: Field, max_bytes: float = 4e9) -> None:
         self.field, self.max_bytes = field, max_bytes
         self._everything = range(len(field.cards))
-        self._whole: _Compiled | None = None
+        self._whole: Compiled | None = None
         self._special = lru_cache(64)(self._specialise)
 
     def _specialise(
         self, observed: bytes, wanted: Sequence[int], keep: tuple[int, ...], runs: int
-    ) -> _Compiled:
+    ) -> Compiled:
         mask = np.frombuffer(observed, bool)
         factors = self.field.relevant([*np.flatnonzero(mask).tolist(), *wanted, *keep])
         free = {*np.flatnonzero(~mask).tolist(), *keep}
-        return _Compiled(self.field, junction_tree(self.field, factors, free, keep, runs))
+        return Compiled(self.field, junction_tree(self.field, factors, free, keep, runs))
 
-    def _for_all(self, evidence: Array) -> _Compiled:
+    def _for_all(self, evidence: Array) -> Compiled:
         """A tree that holds every free variable."""
         if self._whole is None:
             tree = junction_tree(self.field, range(len(self.field.scopes)), self._everything, runs=2)
-            self._whole = _Compiled(self.field, tree)
+            self._whole = Compiled(self.field, tree)
         if self._whole.work < PLANNING_WORK * len(evidence) and self._whole.bytes <= self.max_bytes:
             return self._whole
         if evidence.max() == FREE:
@@ -152,9 +97,10 @@ class JunctionTree:
             jobs += [
                 (plan, numbers[part]) for part in blocks(len(numbers), max(1, _BLOCK_WORK // compiled.work))
             ]
-        largest = max(compiled.bytes for compiled, _ in batch)
+        trees = [compiled for compiled, _ in batch]
+        largest = max(tree.bytes for tree in trees)
         for wave in blocks(len(jobs), 16 * cores() if largest * cores() <= self.max_bytes else 1):
-            yield from thread_map(lambda job: run(*job), jobs[wave])
+            yield from interruptibly(trees, partial(thread_map, lambda job: run(*job), jobs[wave]))
 
     def joint(
         self, keep: Sequence[int], rows: Array, soft: Array = NO_WEIGHTS, values: Array | None = None
@@ -171,7 +117,7 @@ class JunctionTree:
         def run(plan: Plan, part: Array) -> None:
             block = np.full((len(part), plan.nodes[-1, SIZE]), np.nan)
             tables = self.field.values[None] if values is None else values[part if len(values) > 1 else [0]]
-            logs[part] = _run(plan, _ROOT, tables, rows[part], soft, NO_WEIGHTS, block)
+            logs[part] = answer(plan, ROOT, tables, rows[part], soft, NO_WEIGHTS, block)
             out[part] = block.reshape(len(part), *shape)
 
         list(self._each_block(batch, len(rows), run))
@@ -183,15 +129,13 @@ class JunctionTree:
         seen = np.flatnonzero(evidence >= 0)
         out[0, self.field.first_state[seen] + evidence[seen]] = 1
         for compiled in self._covering(evidence, soft):
-            plan = compiled.plan(self.max_bytes)
-            if (
-                _run(plan, _MARGINALS, self.field.values[None], evidence[None], soft, NO_WEIGHTS, out)[0]
-                == -np.inf
-            ):
+            plan, tables = compiled.plan(self.max_bytes), self.field.values[None]
+            work = partial(answer, plan, MARGINALS, tables, evidence[None], soft, NO_WEIGHTS, out)
+            if interruptibly([compiled], work)[0] == -np.inf:
                 raise ImpossibleEvidence
         return out[0]
 
-    def _covering(self, evidence: Array, soft: Array) -> list[_Compiled]:
+    def _covering(self, evidence: Array, soft: Array) -> list[Compiled]:
         """One tree for all marginals or, if that is cheaper, one for the ancestors of each unobserved sink.
 
         Unobserved sinks tie their parents together in the one tree, although they tell nothing about them.
@@ -219,7 +163,7 @@ class JunctionTree:
 
         def run(plan: Plan, part: Array) -> Array:
             block = np.zeros((1, len(values)))
-            logs[part] = _run(plan, _COUNTS, values[None], rows[part], NO_WEIGHTS, weight[part], block)
+            logs[part] = answer(plan, COUNTS, values[None], rows[part], NO_WEIGHTS, weight[part], block)
             return block[0]
 
         for block in self._each_block(batch, len(rows), run):
@@ -235,22 +179,17 @@ class JunctionTree:
         return self._descend(PLAIN, evidence, soft, size, rng)
 
     def _descend(self, mode: int, evidence: Array, soft: Array, size: int, rng: np.random.Generator) -> Array:
-        plan = self._for_all(evidence).plan(self.max_bytes)
+        plan = (compiled := self._for_all(evidence)).plan(self.max_bytes)
         space, notes = np.empty(plan.space), np.empty((len(plan.nodes), 3))
-        mode, _ = upward(plan, 0, mode, self.field.values, evidence, soft, space, notes)
+        mode, _ = interruptibly(
+            [compiled], partial(upward, plan, 0, mode, self.field.values, evidence, soft, space, notes)
+        )
         if space[plan.nodes[-1, AT]] == (0 if mode == PLAIN else -np.inf):
             raise ImpossibleEvidence
         states = np.tile(evidence, (size, 1))
         for part in blocks(size, max(1, 2**18 // len(evidence))):
-            _trace_rows(plan, mode, space, notes, rng.random(states[part].shape), states[part])
+            trace_rows(plan, mode, space, notes, rng.random(states[part].shape), states[part])
         return states
-
-
-@njit(cache=True, nogil=True)
-def _trace_rows(plan: Plan, mode: int, space: Array, notes: Array, uniforms: Array, states: Array) -> None:
-    cells = np.empty(len(plan.nodes), np.uint32)
-    for r in range(len(states)):
-        kernels.trace_back(plan, np.int64(0), mode, space, notes, uniforms[r], cells, states[r])
 
 
 def simulate(field: Field, size: int, rng: np.random.Generator, values: Array | None = None) -> Array:

@@ -9,8 +9,10 @@ import pandas as pd
 from bayeszoo.cli import output
 from bayeszoo.cli.columns import why_left_out
 from bayeszoo.cli.options import flags, given, model_options, reading_options
+from bayeszoo.cli.scheduler import as_dask
 from bayeszoo.core.errors import InputError
 from bayeszoo.estimators.inputs import listing
+from bayeszoo.estimators.statistics import StatisticsEstimator
 from bayeszoo.io.table import Table
 from bayeszoo.registry import Concept
 
@@ -44,6 +46,9 @@ class Adapter:
             click.Option([*flags(name), name], metavar="COLUMN", help=f"The column for fit's {name}.")
             for name in self.further
         ]
+        if issubclass(self.cls, StatisticsEstimator):
+            hint = "Count on Dask workers: a scheduler's address, 'threads' or 'processes'."
+            made.append(click.Option(["--scheduler"], metavar="ADDRESS", help=hint))
         return made + reading_options()
 
     def model_options(self) -> list[click.Option]:
@@ -102,22 +107,30 @@ class Adapter:
         chosen = list(dict.fromkeys(named)) or self.choose(table, list(plan.values()))
         return {self.main: chosen[0] if self.main == "y" and len(chosen) == 1 else chosen, **plan}
 
-    def arguments(self, table: Table, plan: dict[str, Any]) -> dict[str, Any]:
+    def arguments(self, table: Table, plan: dict[str, Any], read: Any = Table.read) -> dict[str, Any]:
+        """The columns of a plan. `read(table, names)` returns something that is indexed like a DataFrame."""
         used = [
             name
             for value in plan.values()
             if not isinstance(value, float)
             for name in ([value] if isinstance(value, str) else value)
         ]
-        frame = table.read(used)
+        frame = read(table, list(dict.fromkeys(used)))
         return {name: value if isinstance(value, float) else frame[value] for name, value in plan.items()}
 
     def load(self, path: str, values: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The unfitted model, and the arguments for `fit` or `bz.check`."""
         table = Table(path, **given(values, reading_options()))
-        return self.cls(**given(values, self.model_options())), self.arguments(
-            table, self.columns(table, values)
-        )
+        return self.cls(**given(values, self.model_options())), self.fit_arguments(table, values)
+
+    def fit_arguments(self, table: Table, values: dict[str, Any]) -> dict[str, Any]:
+        """A large file is streamed, and with --scheduler Dask reads it."""
+        read: Any = Table.read
+        if values.get("scheduler"):
+            read = as_dask
+        elif table.is_large and issubclass(self.cls, StatisticsEstimator):
+            read = lambda table, names: table  # noqa: E731
+        return self.arguments(table, self.columns(table, values), read)
 
     def fit(self, path: str, values: dict[str, Any]) -> Any:
         model, arguments = self.load(path, values)

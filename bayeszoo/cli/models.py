@@ -10,6 +10,7 @@ import click
 
 from bayeszoo.cli import output
 from bayeszoo.cli.adapter import Adapter, adapter_for
+from bayeszoo.cli.scheduler import scheduled
 from bayeszoo.core.errors import InputError
 from bayeszoo.estimators.base import Description
 from bayeszoo.estimators.inputs import nearest
@@ -88,7 +89,7 @@ def _context(adapter: Adapter, model: Any, notes: tuple[str, ...]) -> dict[str, 
 def _fit(adapter: Adapter, file: str, save: str | None, as_json: bool, **values: Any) -> int:
     """Fit a model to a file, and print its summary."""
     require_writable(save, file)
-    with output.progress_bars():
+    with output.progress_bars(), scheduled(values.get("scheduler")):
         model = adapter.fit(file, values)
         if save:
             model.save(save)
@@ -122,7 +123,7 @@ def _check(
     require_writable(report, file, idata)
     if not all("=" in pair for pair in name):
         raise InputError("--name takes OURS=THEIRS, such as --name p=theta.")
-    with output.progress_bars():
+    with output.progress_bars(), scheduled(values.get("scheduler")):
         model, arguments = adapter.load(file, values)
         result = check(model, **arguments, idata=idata, names=dict(pair.split("=", 1) for pair in name))
         if report:

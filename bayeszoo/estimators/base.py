@@ -20,6 +20,7 @@ from bayeszoo.core.reference import Reference
 from bayeszoo.core.threads import serial_blas
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators.convergence import convergence_doubts
+from bayeszoo.estimators.inputs import in_memory
 from bayeszoo.estimators.labels import Coords
 from bayeszoo.estimators.layout import FlatMarginals, Layout
 from bayeszoo.io.atomic import PathLike
@@ -176,9 +177,13 @@ class Estimator(BaseEstimator):
         with self._all_or_nothing():
             self._forget([name for name in vars(self) if name.endswith("_") and not name.startswith("_")])
             self._prepare()
-            self._ingest(arguments)
+            self._ingest(self._at_hand(arguments))
             self._infer()
         return self._warned()
+
+    def _at_hand(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments with scanned files and Dask collections read whole, for a model that cannot stream them."""
+        return {name: in_memory(value) for name, value in arguments.items()}
 
     def _prepare(self) -> None:
         """Check the shared options before any work is done."""
@@ -310,6 +315,10 @@ class Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "doubts_" in vars(self)
 
+    def _needs_no_fit(self) -> bool:
+        """Whether the options alone make a whole model, as a network's given tables do."""
+        return False
+
     def __getstate__(self) -> dict[str, Any]:
         left_out = {*self._cached(), *self._transient}
         return {name: value for name, value in super().__getstate__().items() if name not in left_out}
@@ -318,7 +327,8 @@ class Estimator(BaseEstimator):
         """Write the fit to one netCDF file, atomically and without pickle or the rows. `bz.load` reads it."""
         from bayeszoo.io import saved
 
-        check_is_fitted(self)
+        if not self._needs_no_fit():
+            check_is_fitted(self)
         chosen = self.get_params(deep=False)
         state = {
             k: v

@@ -9,18 +9,21 @@ from scipy.special import xlog1py, xlogy
 
 from bayeszoo.analytic import beta_bernoulli, dirichlet_multinomial
 from bayeszoo.analytic.beta_binomial import beta_binomial
+from bayeszoo.analytic.decision import BETA, Arms
 from bayeszoo.core import options
 from bayeszoo.core.counts import Counts, Dirichlet, count_labels, count_table, log_orderings
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.fingerprint import fingerprint
+from bayeszoo.core.pooling import SPREAD_SCALE, Totals
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators import inputs, labels
 from bayeszoo.estimators.base import Description, Example, Seed
-from bayeszoo.estimators.grouped import GroupedEstimator, group_count, in_words
+from bayeszoo.estimators.grouped import group_count, in_words
 from bayeszoo.estimators.inputs import Batch, as_label, listing, nearest, refuse
 from bayeszoo.estimators.labels import Coords, Labels
+from bayeszoo.estimators.pooling import PoolingEstimator, poolable
 from bayeszoo.estimators.rows import Encoded
 
 if TYPE_CHECKING:
@@ -37,21 +40,28 @@ def _table(rows: Encoded) -> Array:
     return np.column_stack([rows.y, rows.sizes - rows.y])
 
 
-class BetaBernoulli(GroupedEstimator):
+@poolable
+class BetaBernoulli(PoolingEstimator):
     """The probability `p` of a success, under a Beta(alpha, beta) prior; one for each group if there are any.
 
     `success` is the label that counts as one. It is needed unless the outcomes are 0/1, true/false or yes/no.
     `alpha` and `beta` are numbers, or have one value for each group in the order of `coords_["group"]`.
+
+    With `pool=True` the groups share a prior that is learnt from them. `alpha` and `beta` then describe its mean,
+    `population_mean`. Its `population_spread`, about the sd of the groups' log-odds, is HalfNormal(spread_scale).
     """
 
     _size = "trials"
+    _prior_options = ("alpha", "beta")
 
     def __init__(
         self,
         alpha: float = 1.0,
         beta: float = 1.0,
         success: Any = None,
+        pool: bool = False,
         *,
+        spread_scale: float = SPREAD_SCALE,
         missing: str = "error",
         method: str = "auto",
         draws: int | None = None,
@@ -60,6 +70,7 @@ class BetaBernoulli(GroupedEstimator):
         random_state: Seed = None,
     ) -> None:
         self.alpha, self.beta, self.success, self.missing = alpha, beta, success, missing
+        self.pool, self.spread_scale = pool, spread_scale
         self.method, self.draws, self.tune, self.chains, self.random_state = (
             method,
             draws,
@@ -138,8 +149,13 @@ class BetaBernoulli(GroupedEstimator):
     def _fingerprint(self, rows: Encoded) -> float:
         return fingerprint(rows.y + rows.sizes * np.pi, rows.weight)
 
+    def _infer(self, trace: Trace | None = None) -> None:
+        self._require_two(
+            self.coords_.get("outcome", ())
+        )  # Each part of the rows may have had two of its own.
+        super()._infer(trace)
+
     def _make_prior(self) -> Dirichlet:
-        self._require_two(self.coords_.get("outcome", ()))
         shape = (group_count(self.coords_),)
         return Dirichlet(
             np.column_stack(
@@ -166,10 +182,15 @@ class BetaBernoulli(GroupedEstimator):
 
         return beta_bernoulli.model(self.prior_, rows.y, rows.given, self._pymc_rows(rows))
 
-    @property
-    def posterior_(self) -> Any:
-        """A frozen `scipy.stats.beta`, whose arguments have one value for each group if there are groups."""
-        return stats.beta(*self._exact("posterior_").concentration.T.reshape(2, *self._layout.shape("p")))
+    def _frozen(self, solution: Dirichlet) -> Any:
+        return stats.beta(*solution.concentration.T.reshape(2, *self._layout.shape("p")))
+
+    def _arms(self, part: int) -> Arms:
+        return Arms.conjugate(BETA, *self.solution_.concentration.T)
+
+    def _totals(self) -> Totals:
+        (successes, failures), constant = self.tally_.statistics.counts.T, self.tally_.statistics.log_constant
+        return Totals(True, successes, failures, constant)
 
     def _log_evidence(self) -> float:
         return dirichlet_multinomial.log_evidence(self.prior_, self.tally_.statistics)

@@ -10,6 +10,7 @@ from scipy.special import xlogy
 
 from bayeszoo.analytic import dirichlet_multinomial
 from bayeszoo.analytic.beta_binomial import beta_binomial
+from bayeszoo.analytic.decision import BETA, Arms
 from bayeszoo.core import options
 from bayeszoo.core.counts import Counts, Dirichlet, count_labels, count_table, log_orderings
 from bayeszoo.core.errors import InputError
@@ -151,6 +152,10 @@ class DirichletMultinomial(GroupedEstimator):
 
     def _reference(self) -> Reference:
         return dirichlet_multinomial.reference(self.solution_)
+
+    def _arms(self, part: int) -> Arms:
+        shares = self.solution_.concentration
+        return Arms.conjugate(BETA, shares[:, part], np.delete(shares, part, axis=1).sum(axis=1))
 
     def _run_sampler(self, sampling: Sampling) -> Trace:
         from bayeszoo.models import dirichlet_multinomial, nuts

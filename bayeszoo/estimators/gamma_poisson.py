@@ -8,36 +8,46 @@ from scipy import stats
 from scipy.special import xlogy
 
 from bayeszoo.analytic import gamma_poisson
+from bayeszoo.analytic.decision import GAMMA, Arms
 from bayeszoo.core import options
 from bayeszoo.core.counts import Events, Gamma, count_events, default_rate, log_factorial
+from bayeszoo.core.pooling import SPREAD_SCALE, Totals
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators import inputs
 from bayeszoo.estimators.base import Description, Example, Seed
-from bayeszoo.estimators.grouped import GroupedEstimator, group_count, in_words
+from bayeszoo.estimators.grouped import group_count, in_words
 from bayeszoo.estimators.inputs import Batch, refuse
 from bayeszoo.estimators.labels import Coords
+from bayeszoo.estimators.pooling import PoolingEstimator, poolable
 from bayeszoo.estimators.rows import Encoded
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
-class GammaPoisson(GroupedEstimator):
+@poolable
+class GammaPoisson(PoolingEstimator):
     """The `rate` of events for each unit of exposure; one for each group if there are any.
 
     The prior is Gamma(shape, rate), with mean shape / rate. By default its rate follows the data's unit of
     exposure and is too small to matter; see `core.counts.default_rate`.
+
+    With `pool=True` the groups share a prior that is learnt from them. `shape` and `rate` then describe its mean,
+    `population_mean`. Its `population_spread`, about the sd of the groups' log-rates, is HalfNormal(spread_scale).
     """
 
     _size = "exposure"
+    _prior_options = ("shape", "rate")
 
     def __init__(
         self,
         shape: float = 1.0,
         rate: float | None = None,
+        pool: bool = False,
         *,
+        spread_scale: float = SPREAD_SCALE,
         missing: str = "error",
         method: str = "auto",
         draws: int | None = None,
@@ -46,6 +56,7 @@ class GammaPoisson(GroupedEstimator):
         random_state: Seed = None,
     ) -> None:
         self.shape, self.rate, self.missing = shape, rate, missing
+        self.pool, self.spread_scale = pool, spread_scale
         self.method, self.draws, self.tune, self.chains, self.random_state = (
             method,
             draws,
@@ -103,11 +114,16 @@ class GammaPoisson(GroupedEstimator):
 
         return gamma_poisson.model(self.prior_, rows.y, rows.sizes, self._pymc_rows(rows))
 
-    @property
-    def posterior_(self) -> Any:
-        """A frozen `scipy.stats.gamma`, whose arguments have one value for each group if there are groups."""
-        posterior, shape = self._exact("posterior_"), self._layout.shape("rate")
-        return stats.gamma(posterior.shape.reshape(shape)[()], scale=1 / posterior.rate.reshape(shape))
+    def _frozen(self, solution: Gamma) -> Any:
+        shape = self._layout.shape("rate")
+        return stats.gamma(solution.shape.reshape(shape)[()], scale=1 / solution.rate.reshape(shape))
+
+    def _arms(self, part: int) -> Arms:
+        return Arms.conjugate(GAMMA, self.solution_.shape, self.solution_.rate)
+
+    def _totals(self) -> Totals:
+        events = self.tally_.statistics
+        return Totals(False, events.count, events.exposure, events.log_constant)
 
     def _log_evidence(self) -> float:
         return gamma_poisson.log_evidence(self.prior_, self.tally_.statistics)

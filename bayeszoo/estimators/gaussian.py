@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.linalg import block_diag
 
 from bayeszoo.analytic import gaussian
+from bayeszoo.analytic.decision import Arms
 from bayeszoo.core import gaussian as shared
 from bayeszoo.core import options
 from bayeszoo.core.errors import InputError
@@ -172,6 +173,16 @@ class Gaussian(GroupedEstimator):
 
     def _reference(self) -> Reference:
         return gaussian.reference(self._proper())
+
+    def _arms(self, part: int) -> Arms:
+        posterior = self._proper()
+        variance = np.broadcast_to(posterior.diagonals, posterior.mean.shape)[:, part] / posterior.kappa
+        if posterior.known:
+            return Arms.student(posterior.mean[:, part], np.sqrt(variance), np.inf)
+        k = posterior.nu - posterior.width + 1
+        return Arms.student(
+            posterior.mean[:, part], np.sqrt(variance / k), k, posterior.covariance_type == "tied"
+        )
 
     def _posterior_mean(self) -> Draws:
         if self.trace_ is None:

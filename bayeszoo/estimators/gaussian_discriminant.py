@@ -109,8 +109,8 @@ class GaussianDiscriminant(GenerativeClassifier):
             "cov": covariance_dims(self.prior_[GAUSSIAN].covariance_type, ("class",)),
         }
 
-    def _telling(self) -> Array | slice:
-        """The columns that predictions use.
+    def _telling(self) -> Any:
+        """The columns that predictions use, as positions or as a slice of all.
 
         One with a single value in all rows says nothing of the class, and its variance is only the default
         prior's fallback, so it is marginalised out.

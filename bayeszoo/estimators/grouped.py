@@ -11,11 +11,11 @@ from bayeszoo.core.errors import InputError
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.estimators import inputs, labels
 from bayeszoo.estimators.base import Description, Seed, interval_levels, seed_from
+from bayeszoo.estimators.decision import DecisionEstimator
 from bayeszoo.estimators.inputs import Batch, listing
 from bayeszoo.estimators.labels import Coords
 from bayeszoo.estimators.layout import as_index
 from bayeszoo.estimators.rows import Encoded
-from bayeszoo.estimators.statistics import StatisticsEstimator
 
 if TYPE_CHECKING:
     from bayeszoo.models.rows import Rows
@@ -39,7 +39,7 @@ def in_words(values: Array) -> str:
     return f"{flat.min():.4g} to {flat.max():.4g}"
 
 
-class GroupedEstimator(StatisticsEstimator):
+class GroupedEstimator(DecisionEstimator):
     """Adds `groups` and the posterior predictive.
 
     Methods that describe new rows take the arguments of `fit` that rows are conditioned on: `groups`, and
@@ -130,9 +130,12 @@ class GroupedEstimator(StatisticsEstimator):
             notes += (
                 f"The data say little about {named}: the prior supplies up to {share.max():.0%} of the estimate.",
             )
+        return Description(self._data_in_words(), model, prior, notes + self._pooling_notes())
+
+    def _data_in_words(self) -> str:
         groups = f" in {group_count(self.coords_):,} groups" if "group" in self.coords_ else ""
-        rows, separator, columns = self._data_in_words().partition("; ")
-        return Description(rows + groups + separator + columns, model, prior, notes)
+        rows, separator, columns = super()._data_in_words().partition("; ")
+        return rows + groups + separator + columns
 
     # New rows.
 

@@ -30,8 +30,14 @@ def nearest(wrong: object, valid: Collection[object]) -> str:
     )
 
 
+def in_memory(value: Any) -> Any:
+    """A scanned file's columns or a Dask collection read whole; anything else as it is."""
+    return value.compute() if hasattr(type(value), "compute") else value
+
+
 def _as_table(name: str, value: Any) -> Any:
     """A Series, a DataFrame or a sparse array that shares the value's memory."""
+    value = in_memory(value)
     if isinstance(value, pd.Series | pd.DataFrame):
         return value.copy(deep=False)
     if sparse.issparse(value):

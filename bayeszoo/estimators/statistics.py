@@ -1,6 +1,8 @@
 """Models with sufficient statistics: one pass over blocks of rows, whose results merge in any order."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from functools import reduce
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 from sklearn.utils.validation import check_is_fitted
@@ -9,6 +11,7 @@ from bayeszoo.core import progress
 from bayeszoo.core.records import record
 from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords, merge_coords, widen
+from bayeszoo.estimators.parts import Arguments, dask_parts, file_parts, tree_reduce
 from bayeszoo.estimators.rows import Encoded, RowEstimator
 
 
@@ -60,39 +63,70 @@ class StatisticsEstimator(RowEstimator):
             return second
         coords = merge_coords(first.coords, second.coords)
         a, b = (self._widen(tally.statistics, tally.coords, coords) for tally in (first, second))
-        return Tally(
-            a.merge(b),
-            coords,
-            first.rows + second.rows,
-            first.dropped + second.dropped,
-            first.fingerprint + second.fingerprint,
+        rows, dropped = first.rows + second.rows, first.dropped + second.dropped
+        return Tally(a.merge(b), coords, rows, dropped, first.fingerprint + second.fingerprint)
+
+    def _known(self, tally: Tally | None) -> Coords:
+        return (
+            {dim: labels for dim, labels in tally.coords.items() if dim in self._fixed_dims} if tally else {}
         )
 
-    def _accumulate(self, tally: Tally | None, batches: Iterable[Batch], size: int | None = None) -> Tally:
-        done = 0
-        with progress.task("Reading rows", size) as update:
-            for batch in batches:
-                for block in batch.split():
-                    known = (
-                        {d: labels for d, labels in tally.coords.items() if d in self._fixed_dims}
-                        if tally
-                        else {}
-                    )
-                    tally = self._merge(tally, self._tally(block, known))
+    def _tally_part(self, arguments: Arguments, known: Coords) -> Tally | None:
+        """What a Dask worker does with a partition."""
+        if not len(Batch.of(arguments)):
+            return None
+        return reduce(
+            self._merge, (self._tally(block, known) for block in self._batch_of(arguments).split()), None
+        )
+
+    def _merge_parts(self, first: Tally | None, second: Tally | None) -> Tally | None:
+        return first if second is None else self._merge(first, second)
+
+    def _accumulate(self, tally: Tally | None, batch: Batch, rest: Any) -> Tally:
+        """Add a batch and the parts after it: an iterator over a file's chunks, or Dask's delayed partitions."""
+        done, streamed = 0, isinstance(rest, Iterator)
+        with progress.task("Reading rows", len(batch) if rest is None else None) as update:
+            for part in chain([batch], map(self._batch_of, rest) if streamed else ()):
+                for block in part.split():
+                    tally = self._merge(tally, self._tally(block, self._known(tally)))
                     update(done := done + len(block))
+            if rest and not streamed:
+                from dask import delayed
+
+                tallies = [delayed(self._tally_part, pure=False)(part, self._known(tally)) for part in rest]
+                tally = self._merge_parts(tally, tree_reduce(tallies, self._merge_parts))
         assert tally is not None
         return tally
 
-    def _ingest(self, arguments: dict[str, Any]) -> None:
+    def _at_hand(self, arguments: Arguments) -> Arguments:
+        """The first part that has rows, from which the columns are learnt. `_rest` hands `_ingest` the others."""
+        if not self._can_stream():
+            return super()._at_hand(arguments)
+        if (chunks := file_parts(arguments)) is not None:
+            self._rest: Any = chunks
+            return next(chunks)
+        if (parts := dask_parts(arguments)) is None:
+            return arguments
+        first = parts.pop(0).compute()
+        while parts and not len(Batch.of(first)):
+            first = parts.pop(0).compute()
+        self._rest = parts
+        return first
+
+    def _can_stream(self) -> bool:
+        """A formula takes its levels and its transforms' state from all the rows at once."""
+        return getattr(self, "formula", None) is None
+
+    def _ingest(self, arguments: Arguments) -> None:
         before = getattr(self, "tally_", None)
-        batch = self._batch_of(arguments)
-        self.tally_ = tally = self._accumulate(before, [batch], len(batch))
-        self._batch = None if before else batch
+        batch, rest = self._batch_of(arguments), vars(self).pop("_rest", None)
+        self.tally_ = tally = self._accumulate(before, batch, rest)
+        self._batch = batch if before is None and rest is None else None
         self.columns_ = batch.names() | getattr(self, "columns_", {})
         self.n_rows_, self.n_dropped_, self.fingerprint_ = tally.rows, tally.dropped, tally.fingerprint
         self.coords_ = dict(tally.coords)
         self.prior_ = self._make_prior()
-        self._report_dropped(tally.dropped - (before.dropped if before else 0), len(batch))
+        self._report_dropped(tally.dropped - (before.dropped if before else 0), tally.rows + tally.dropped)
 
     def partial_fit(self, *args: Any, **kwargs: Any) -> Self:
         """Add rows, given as for `fit`. Any split or order of the data gives the result of one `fit`."""
@@ -101,7 +135,7 @@ class StatisticsEstimator(RowEstimator):
     def _partial_fit(self, **arguments: Any) -> Self:
         with self._all_or_nothing():
             self._prepare()
-            self._ingest(arguments)
+            self._ingest(self._at_hand(arguments))
             self._infer()
         return self._warned()
 

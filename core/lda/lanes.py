@@ -97,15 +97,42 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.intp), build
 
 
+def _splat(builder: Any, value: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, WIDTH), None)
+    return _shuffle(builder, builder.insert_element(empty, value, _INDEX(0)), [0] * WIDTH)
+
+
+@intrinsic
+def bump(_: Any, array: Any, index: Any, change: Any) -> Any:
+    """Add to one integer of a padded table, by rewriting its whole vector."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
+        lane = builder.and_(args[1], args[1].type(WIDTH - 1))
+        pointer = _address(context, builder, signature, (args[0], builder.sub(args[1], lane)), kind)
+        bit = builder.trunc(builder.shl(lane.type(1), lane), ir.IntType(WIDTH))
+        chosen = builder.bitcast(bit, ir.VectorType(ir.IntType(1), WIDTH))
+        old = builder.load(pointer, align=1, typ=kind)
+        new = builder.add(old, _splat(builder, builder.trunc(args[2], kind.element)))
+        builder.store(builder.select(chosen, new, old), pointer, align=1)
+
+    return types.void(array, types.intp, types.intp), build
+
+
 @intrinsic
 def spread(_: Any, value: Any) -> Any:
     """One float in every lane."""
+    return _Lanes(value)(value), lambda _, builder, __, args: _splat(builder, args[0])
+
+
+@intrinsic
+def where_equal(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """In each lane, `then` if left == right, else `otherwise`."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        empty = ir.Constant(ir.VectorType(args[0].type, WIDTH), None)
-        return _shuffle(builder, builder.insert_element(empty, args[0], _INDEX(0)), [0] * WIDTH)
+        return builder.select(builder.fcmp_ordered("==", *args[:2]), *args[2:])
 
-    return _Lanes(value)(value), build
+    return left(left, left, left, left), build
 
 
 @intrinsic

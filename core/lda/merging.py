@@ -13,7 +13,7 @@ from bayeszoo.core.records import Array
 
 def with_spares(topics: int) -> int:
     """How many topics a search for `topics` starts with."""
-    return 1 if topics == 1 else topics + min(topics, 8 + topics // 5)
+    return topics + min(topics, 8 + topics // 5)
 
 
 def merged_labels(word_gram: Array, doc_gram: Array, topics: int) -> Array:

@@ -59,6 +59,8 @@ class Field:
 
     @cached_property
     def parents_first(self) -> list[int]:
+        if all(max(scope) == scope[-1] for scope in self.scopes):
+            return list(range(len(self.cards)))
         return list(TopologicalSorter({v: s[:-1] for v, s in enumerate(self.scopes)}).static_order())
 
     def split(self, values: Array) -> list[Array]:

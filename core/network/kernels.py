@@ -66,7 +66,7 @@ def _load(
     plan: Plan, leaf: int, mode: int, values: Array, fixed: Array, soft: Array, space: Array, notes: Array
 ) -> None:
     """Copy a leaf's slice of its table, weighted by the evidence on the variables that are at home in it."""
-    _, nodes, offsets, axes, _ = plan
+    nodes, offsets, axes = plan.nodes, plan.offsets, plan.axes
     at, size, cells = uint64(nodes[leaf, AT]), uint64(nodes[leaf, SIZE]), nodes[leaf, CELLS]
     start, low, high = _table_start(plan, leaf, fixed), 1.0, 1.0
     for i in range(size):
@@ -96,11 +96,13 @@ def _load(
 
 @_pass
 def _multiply(plan: Plan, node: int, mode: int, space: Array) -> None:
-    _, nodes, offsets, _, _ = plan
+    nodes, offsets = plan.nodes, plan.offsets
     at, inner = uint64(nodes[node, AT]), nodes[node, INNER]
     run = uint64(nodes[node, END] - inner)
     left, right = nodes[nodes[node, LEFT], AT], nodes[nodes[node, RIGHT], AT]
     for outer in range(nodes[node, OUTER], inner):
+        if plan.halt[0]:
+            return
         for term in range(nodes[node, SUMMED], nodes[node, OUTER]):
             a, b = left + offsets[outer, 0] + offsets[term, 0], right + offsets[outer, 1] + offsets[term, 1]
             first = term == nodes[node, SUMMED]
@@ -170,7 +172,7 @@ def downward(plan: Plan, mode: int, space: Array, notes: Array, beliefs: Array) 
 
     A term's posterior is its product's posterior times the term's share of that product's sum.
     """
-    trees, nodes, offsets, _, _ = plan
+    trees, nodes, offsets = plan.trees, plan.nodes, plan.offsets
     beliefs[nodes[trees[0, 2] - 1, AT]] = 1.0
     for node in range(np.int64(trees[0, 2]) - 1, np.int64(trees[0, 1]) - 1, -1):
         at, inner, scale = uint64(nodes[node, AT]), nodes[node, INNER], notes[node, _SCALE]
@@ -181,6 +183,8 @@ def downward(plan: Plan, mode: int, space: Array, notes: Array, beliefs: Array) 
         for i in range(uint64(right), right + nodes[nodes[node, RIGHT], SIZE]):
             beliefs[i] = 0.0
         for outer in range(nodes[node, OUTER], inner):
+            if plan.halt[0]:
+                return
             if mode == PLAIN:
                 for i in range(at, at + run):
                     beliefs[i] = beliefs[i] / (space[i] * scale) if space[i] > 0 else 0.0
@@ -204,7 +208,7 @@ def downward(plan: Plan, mode: int, space: Array, notes: Array, beliefs: Array) 
 @_pass
 def read_marginals(plan: Plan, beliefs: Array, marginals: Array) -> None:
     """After `downward`, write the posterior of each state of the tree's variables."""
-    trees, nodes, _, axes, _ = plan
+    trees, nodes, axes = plan.trees, plan.nodes, plan.axes
     for leaf in range(1, trees[0, 1]):
         at = uint64(nodes[leaf, AT])
         for axis in range(nodes[leaf, HOME], nodes[leaf, HOME_END]):
@@ -223,7 +227,7 @@ def read_marginals(plan: Plan, beliefs: Array, marginals: Array) -> None:
 @_pass
 def add_counts(plan: Plan, fixed: Array, weight: float, beliefs: Array, counts: Array) -> None:
     """After `downward`, add the posterior of each table's entries to `counts`, laid out like the tables."""
-    trees, nodes, offsets, _, _ = plan
+    trees, nodes, offsets = plan.trees, plan.nodes, plan.offsets
     for leaf in range(1, np.int64(trees[0, 1])):
         start = _table_start(plan, leaf, fixed)
         for i in range(nodes[leaf, SIZE]):
@@ -238,7 +242,7 @@ def trace_back(
 
     `uniforms` has a number for each product of this tree that sums. `cells` is scratch, an entry a node.
     """
-    trees, nodes, offsets, axes, _ = plan
+    trees, nodes, offsets, axes = plan.trees, plan.nodes, plan.offsets, plan.axes
     cells[trees[tree, 2] - 1] = used = 0
     for node in range(np.int64(trees[tree, 2]) - 1, np.int64(trees[tree, 1]) - 1, -1):
         left, right, chosen = nodes[node, LEFT], nodes[node, RIGHT], nodes[node, SUMMED]

@@ -33,6 +33,7 @@ class Plan(NamedTuple):
     offsets: (M, 2): positions in a product's two operands, or of a leaf's entries in its table.
     axes: (A, 4): variable, stride, number of states, and the place of its first state among all states.
     space: the entries that the largest tree's work space needs.
+    halt: one flag, which another thread sets to abandon a long pass.
     """
 
     trees: Array
@@ -40,6 +41,7 @@ class Plan(NamedTuple):
     offsets: Array
     axes: Array
     space: int
+    halt: Array
 
 
 @njit(cache=True, nogil=True)
@@ -167,4 +169,6 @@ def lay_out(field: Field, trees: Sequence[Tree]) -> Plan:
         axes,
     )
     space = max((sum(tree.sizes) for tree in trees), default=0)
-    return Plan(np.array(bounds, np.uint32).reshape(-1, 3), nodes, offsets[:used], axes, space)
+    return Plan(
+        np.array(bounds, np.uint32).reshape(-1, 3), nodes, offsets[:used], axes, space, np.zeros(1, bool)
+    )

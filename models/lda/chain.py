@@ -77,7 +77,7 @@ class Chain:
         self._doc_counts = zeros(len(tokens.lengths), prior.topics, kind)
         padded = self._doc_counts.shape[1]
         self._sizes = np.zeros(padded, np.int32)
-        self._vectors = zeros(3, padded, np.float32)
+        self._vectors = zeros(4, padded, np.float32)
         self._order = lane_order(prior.topics, padded)
         self.survey()
 

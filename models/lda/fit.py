@@ -1,5 +1,6 @@
 """Run the Gibbs chains under `pm.sample`, and turn them into aligned draws and estimates."""
 
+import warnings
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
@@ -8,11 +9,11 @@ from scipy import sparse
 
 from bayeszoo.core import progress
 from bayeszoo.core.lda.prior import Prior
-from bayeszoo.core.lda.sampled import Sampled, compare_chains
+from bayeszoo.core.lda.sampled import Sampled
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.models import gibbs
 from bayeszoo.models.lda.model import untransformed
-from bayeszoo.models.lda.run import Schedule
+from bayeszoo.models.lda.run import Schedule, conclude
 from bayeszoo.models.lda.step import ThreadedChains
 
 
@@ -24,7 +25,14 @@ def _unseen(description: str, total: float | None) -> AbstractContextManager[pro
 def sample(prior: Prior, counts: sparse.csr_array, sampling: Sampling, sweeps: int) -> tuple[Sampled, Trace]:
     """Make `sweeps` sweeps a chain, of which `sampling.tune` are warm-up, and store `sampling.draws`."""
     model, schedule = untransformed(prior, counts), Schedule(sweeps, sampling.tune, sampling.draws)
-    with progress.task("Sampling", sampling.chains * sweeps) as update, progress.watching(_unseen):
+    with (
+        progress.task("Sampling", sampling.chains * sweeps) as update,
+        progress.watching(_unseen),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings(
+            "ignore", "Found chain dimension to be longer"
+        )  # One draw a chain may be all that fits.
         step = ThreadedChains(
             model.free_RVs,
             prior,
@@ -35,15 +43,11 @@ def sample(prior: Prior, counts: sparse.csr_array, sampling: Sampling, sweeps: i
             model=model,
         )
         trace = gibbs.sample(model, step, replace(sampling, tune=0))
-    history = np.array([run.history for run in step.runs])
-    taken, log_joint = history[0, :, 0].astype(int), history[..., 1] / len(step.tokens.documents)
     within = np.array([run.orders for run in step.runs])
-    chains = [step.runs.pop(0).averager.result() for _ in range(sampling.chains)]
-    best = int(np.argmax(log_joint[:, taken > sampling.tune].mean(axis=1)))
-    topics, between, matched = compare_chains(prior, chains, best)
+    sampled, between = conclude(step.runs)
     # One draw at a time and in place, because the trace is the largest thing in memory.
     for chain, draw in np.ndindex(within.shape[:2]):
         order = within[chain, draw, between[chain]]
         for name, values in trace.draws.items():
             values[chain, draw] = values[chain, draw].take(order, axis=int(name == "doc_topic"))
-    return Sampled(topics, best, matched, taken, log_joint, sampling.tune), trace
+    return sampled, trace

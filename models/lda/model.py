@@ -97,7 +97,9 @@ def _data(prior: Prior, counts: sparse.csr_array) -> dict[str, Array]:
 def untransformed(prior: Prior, counts: sparse.csr_array) -> pm.Model:
     """The same density over distinct (document, word) pairs, for a Gibbs step: its points hold probabilities."""
     with pm.Model() as result:
-        _declare(**_data(prior, counts), learn=prior.learn, default_transform=None)
+        # As plain arrays, PyTensor would look at each index in turn.
+        data = {name: pt.as_tensor(values) for name, values in _data(prior, counts).items()}
+        _declare(**data, learn=prior.learn, default_transform=None)
     return result
 
 

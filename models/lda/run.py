@@ -8,6 +8,7 @@ from scipy import sparse
 
 from bayeszoo.core.lda.merging import merged_labels, with_spares
 from bayeszoo.core.lda.prior import Prior
+from bayeszoo.core.lda.sampled import Sampled, compare_chains
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.threads import blocks
 from bayeszoo.models.lda.averages import Averager
@@ -102,3 +103,16 @@ class Run:
         """The next draw to store, and the log density of its state."""
         self.advance()
         return self.chain.draw(), self.history[-1][1]
+
+
+def conclude(runs: list[Run]) -> tuple[Sampled, Array]:
+    """The estimates of finished runs, and the order (chain, K) that gives each averager's topics their labels.
+
+    The list is emptied, so that each chain's memory is freed as its estimates are gathered.
+    """
+    prior, tune, history = runs[0].prior, runs[0].schedule.tune, np.array([run.history for run in runs])
+    sweeps, log_joint = history[0, :, 0].astype(int), history[..., 1] / len(runs[0].chain.assigned)
+    chains = [runs.pop(0).averager.result() for _ in history]
+    best = int(np.argmax(log_joint[:, sweeps > tune].mean(axis=1)))
+    topics, orders, matched = compare_chains(prior, chains, best)
+    return Sampled(topics, best, matched, sweeps, log_joint, tune), orders

@@ -16,7 +16,18 @@ import numba
 import numpy as np
 from numpy import float32, uint64
 
-from bayeszoo.core.lda.lanes import WIDTH, count_below, last, load, prefetch, running_sum, spread, store
+from bayeszoo.core.lda.lanes import (
+    WIDTH,
+    bump,
+    count_below,
+    last,
+    load,
+    prefetch,
+    running_sum,
+    spread,
+    store,
+    where_equal,
+)
 from bayeszoo.core.records import Array
 
 kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -65,9 +76,14 @@ def sweep(
     with its predecessor left out of the counts. Putting the predecessor back only adds weight to the one
     topic that it took, and the token moves there with that weight's share of the new total. The two
     stages together are exactly the conditional distribution.
+
+    `factor` and `doc_counts` change only by whole vectors, because a vector read after a narrower write stalls
+    until all earlier work is done. `scratch` is (3, padded).
     """
     padded = len(alpha)
-    word_counts, factor, partial = np.zeros(padded, np.int32), scratch[0], scratch[1]
+    word_counts, factor, partial, labels = np.zeros(padded, np.int32), scratch[0], scratch[1], scratch[2]
+    for k in range(padded):
+        labels[k] = k
     for word in range(len(starts) - 1):
         first, stop = starts[word], starts[word + 1]
         if first == stop:
@@ -76,7 +92,8 @@ def sweep(
             word_counts[assigned[uint64(token)]] += 1
         for k in range(padded):
             factor[k] = (float32(word_counts[k]) + beta) / (float32(sizes[k]) + beta_total)
-        waiting, waiting_row = np.uint16(0), np.intp(-1)
+        # The predecessor's topic and row; and the topic last put back, whose new factor is not yet written.
+        waiting, waiting_row, raised, after = np.uint16(0), np.intp(-1), float32(-1), float32(0)
         for token in range(first, stop):
             ahead = np.intp(documents[uint64(min(token + _LOOK_AHEAD, len(documents) - 1))]) * padded
             for k in range(0, padded, 2 * WIDTH):
@@ -84,14 +101,17 @@ def sweep(
             row, old = np.intp(documents[uint64(token)]) * padded, assigned[uint64(token)]
             word_counts[old] -= 1
             sizes[old] -= 1
-            doc_counts[uint64(row + old)] -= 1
-            factor[old] = (float32(word_counts[old]) + beta) / (float32(sizes[old]) + beta_total)
+            bump(doc_counts, row + old, -1)
+            lowered = (float32(word_counts[old]) + beta) / (float32(sizes[old]) + beta_total)
 
             counter += _GOLDEN
             pick, move = _uniforms(counter)
             lanes = spread(float32(0))
             for k in range(0, padded, WIDTH):
-                lanes = lanes + (load(doc_counts, row + k) + load(alpha, k)) * load(factor, k)
+                factors = where_equal(load(labels, k), spread(raised), spread(after), load(factor, k))
+                factors = where_equal(load(labels, k), spread(float32(old)), spread(lowered), factors)
+                lanes = lanes + (load(doc_counts, row + k) + load(alpha, k)) * factors
+                store(factor, k, factors)
                 store(partial, k, lanes)
             running = running_sum(lanes)
             total = last(running)
@@ -102,18 +122,17 @@ def sweep(
 
             if waiting_row >= 0:
                 in_document = float32(doc_counts[uint64(row + waiting)]) + alpha[waiting]
-                before = in_document * factor[waiting]
                 word_counts[waiting] += 1
                 sizes[waiting] += 1
-                doc_counts[uint64(waiting_row + waiting)] += 1
+                bump(doc_counts, waiting_row + waiting, 1)
+                raised = float32(waiting)
                 after = (float32(word_counts[waiting]) + beta) / (float32(sizes[waiting]) + beta_total)
-                factor[waiting] = after
-                added = (in_document + float32(row == waiting_row)) * after - before
+                added = (in_document + float32(row == waiting_row)) * after - in_document * factor[waiting]
                 new = waiting if move * (total + added) < added else new
             assigned[uint64(token)] = waiting = new
             waiting_row = row
         sizes[waiting] += 1
-        doc_counts[uint64(waiting_row + waiting)] += 1
+        bump(doc_counts, waiting_row + waiting, 1)
         for k in range(padded):
             word_counts[k] = 0
 

@@ -27,7 +27,7 @@ MAX_REPEATED_CELLS = 100_000_000
 # Warm-up sets the sweeps between draws. They stay under this many, and under about 3 ms of work.
 _MOST_SWEEPS, _MOST_WORK = 100, 30_000_000
 # On small data a few sweeps cost no more than PyMC's own work for each draw.
-_FREE_SWEEPS, _FREE_WORK = 4, 90_000
+_FREE_SWEEPS, _FREE_WORK = 4, 60_000
 _WINDOWS, _SHORTEST_WINDOW = 3, 20
 
 

@@ -199,7 +199,7 @@ def test_it_works_in_a_pipeline():
     pipeline = make_pipeline(
         CountVectorizer(), LDA(2, method="analytic", random_state=0), LogisticRegression()
     )
-    assert pipeline.set_output(transform="default").fit(texts, labels).predict(["dog", "bank"]).tolist() == [
+    assert pipeline.fit(texts, labels).predict(["dog", "bank"]).tolist() == [
         0,
         1,
     ]

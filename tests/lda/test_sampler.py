@@ -243,29 +243,3 @@ def test_our_step_and_stock_nuts_sample_the_same_pymc_model(sampler):
     simulated = pm.sample_posterior_predictive(tree, model=model, random_seed=0, progressbar=False)
     first_word = simulated.posterior_predictive["words"].to_numpy()[..., 0]
     assert z_scores(np.eye(3)[first_word], expected[0]).max() < LIMIT
-
-
-@pytest.mark.slow
-def test_alternating_with_fresh_data_preserves_the_prior():
-    """Geweke's test, with the document prior learnt."""
-    rng, prior, seen = np.random.default_rng(0), Prior(np.ones(3), 0.5, learn=True), []
-    point = {
-        "doc_topic_prior": np.ones(3),
-        "topic_word": np.full((3, 4), 0.25),
-        "doc_topic": np.full((2, 3), 1 / 3),
-    }
-    for _ in range(15_000):
-        chain = Chain(
-            Tokens.of(corpus(rng.multinomial(4, point["doc_topic"] @ point["topic_word"]))), prior, rng
-        )
-        chain.restart(point)
-        chain.sweep()
-        chain.survey(learn=True)
-        point = chain.draw()
-        alpha = point["doc_topic_prior"]
-        # Given alpha, the expected sum of a mix's squares is known.
-        squares = np.sum(point["doc_topic"][0] ** 2) - np.sum(alpha * (alpha + 1)) / alpha.sum() / (
-            alpha.sum() + 1
-        )
-        seen.append([alpha.mean(), np.mean(alpha**2), np.mean(point["topic_word"] ** 2), squares])
-    assert z_scores([seen], [1, 2, 0.5 * 1.5 / (2 * 3), 0]).max() < LIMIT

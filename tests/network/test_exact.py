@@ -1,6 +1,8 @@
 """The junction tree against enumeration, and at the edges of floating point and memory."""
 
+import signal
 import tracemalloc
+from concurrent.futures import Future
 
 import numpy as np
 import pandas as pd
@@ -138,10 +140,23 @@ def test_what_cannot_fit_is_refused_before_allocating():
     with pytest.raises(bz.InputError, match="2,199,023,255,552 entries"):
         bz.BayesianNetwork(wide).fit(pd.DataFrame([[0] * 41, [1] * 41], columns=[*dict(wide), "child"]))
     with pytest.raises(bz.InputError, match=r"needs [\d.e+,]+ GB.*method='gibbs'"):
-        ising(26, 0.3, max_memory=1).query("0_0")
+        ising(40, 0.3, max_memory=1).query("0_0")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50e6
+
+
+@pytest.mark.slow
+def test_ctrl_c_abandons_a_long_pass_and_leaves_the_network_usable():
+    model = ising(19, 0.3)
+    expected = model.marginals({"0_0": 1})
+    tree = model._pose(None, None, None)[1]._for_all(model._current().network.encode({"0_0": 1}))
+    plan = tree.plan(np.inf)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Future, "result", lambda self: signal.raise_signal(signal.SIGINT))
+        model.marginals({"0_0": 1})
+    assert plan.halt[0]
+    assert model.marginals({"0_0": 1}) == expected
 
 
 def test_the_best_pair_is_not_the_pair_of_bests():

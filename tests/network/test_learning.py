@@ -208,3 +208,8 @@ def test_labels_survive_saving(tmp_path):
     loaded = bz.load(tmp_path / "model.nc")
     assert repr(loaded.marginals({7: "水"})) == repr(model.marginals({7: "水"}))
     assert loaded.partial_fit(frame).posterior_["a/b"].alpha.tolist() == [3, 5]
+
+
+def test_given_tables_are_saved_without_a_fit(tmp_path):
+    asia().save(tmp_path / "model.nc")
+    assert bz.load(tmp_path / "model.nc").marginals() == asia().marginals()

@@ -1,6 +1,7 @@
 """The blocked Gibbs twin, and whether the check tells good draws from bad."""
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytest
@@ -115,11 +116,12 @@ def test_the_same_queries_sample():
 
 
 def test_the_sampler_answers_what_the_tree_refuses():
-    model = ising(30, 0.2, method="gibbs", random_state=0, draws=150, tune=10, chains=4, max_memory=0.1)
+    expected = ising(8, 0.2).query("0_1", {"0_0": 1})[1]
+    model = ising(8, 0.2, max_memory=2e-5, random_state=0, draws=300)
     with pytest.raises(bz.InputError, match="gibbs"):
-        ising(30, 0.2, max_memory=0.1).marginals()
-    with pytest.warns(bz.ConvergenceWarning):  # Some of 900 variables fall short in so brief a run.
-        assert model.query("0_1", {"0_0": 1})[1] == pytest.approx(0.603, abs=4.5 * 0.5 / np.sqrt(300))
+        model.query("0_1", {"0_0": 1})
+    found = model.set_params(method="gibbs").predict_proba(pd.DataFrame({"0_0": [1, 1]}), "0_1")
+    np.testing.assert_allclose(found[1], expected, atol=4.5 * 0.5 / np.sqrt(2400))
 
 
 def draws_of(model, evidence=None, seed=0):

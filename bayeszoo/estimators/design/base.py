@@ -178,7 +178,7 @@ class Regression(SupervisedEstimator):
     def _pymc_rows(self, rows: Encoded) -> "Rows":
         from bayeszoo.models.rows import Rows
 
-        coords = {dim: self.coords_[dim] for dim in ("class", "column") if dim in self.coords_}
+        coords: Coords = {dim: self.coords_[dim] for dim in ("class", "column") if dim in self.coords_}
         return Rows(np.zeros(len(rows), dtype=np.intp), rows.weight, coords)
 
     def _prior_in_words(self, prior: CoefficientPrior, unit: str = "") -> tuple[str, ...]:

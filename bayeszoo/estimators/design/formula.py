@@ -114,7 +114,7 @@ def parse(text: str, available: tuple[str, ...], intercept: bool) -> Parsed:
             raise InputError(
                 f"The formula {text!r} must have the form 'y ~ a + b' or 'a + b', with one response."
             )
-        response = left[0].factors[0] if len(left) else None
+        response = next((factor for term in left for factor in term.factors), None)
         terms = formulaic.SimpleFormula([term for term in right if intercept or term.degree])
         predictors = [name for term in terms for factor in term.factors for name in _columns_in(factor)]
         targets = _columns_in(response) if response is not None else []
@@ -187,7 +187,8 @@ class Formula:
             spec = draft._spec().get_model_matrix(frame.iloc[:1]).model_spec
         # C(x, levels=...) overrides the levels found.
         levels = {expr: tuple(map(as_label, spec.encoder_state[expr][1]["categories"])) for expr in levels}
-        used, derived = set(), []
+        used: set[str] = set()
+        derived = []
         for term in sorted(parsed.terms, key=lambda term: (term.degree, not _is_plain(term))):
             columns = {name for factor in term.factors for name in _columns_in(factor)}
             derived += [j - parsed.intercept for j in spec.term_indices[term]] if columns & used else []

@@ -70,6 +70,7 @@ def _from_sequence(rows: Sequence[Any], labels: Labels) -> Documents:
         pieces, distinct = _numbered(() if _is_gap(row) else row.split() for row in rows)
         spelling, words = _numbered(map(text.split, distinct))
         counts = pieces @ spelling
+        counts.sort_indices()
     else:
         for label, row in present:
             if not all(issubclass(kind, str) for kind in set(map(type, row))):
@@ -234,7 +235,8 @@ def choose_words(documents: Documents, stop_words: Any, min_df: Any, max_df: Any
         frequency = documents.counts.sum(axis=0) if raw and rows >= 20 else np.zeros(width)
         common = (spread > rows / 2) & (frequency > np.sort(frequency)[::-1][width // 100 :][:1].sum())
     if min_df is not None:
-        keep &= spread >= _documents_in("min_df", min_df, rows)
+        # min_df=1 cuts nothing, not even the empty columns of a table.
+        keep &= np.maximum(spread, 1) >= _documents_in("min_df", min_df, rows)
     elif raw:
         keep &= spread >= 1 + np.searchsorted([50, 1000, 10_000, 10_000], rows, "right")
     kept = tuple(words[index] for index in np.flatnonzero(keep & ~common))

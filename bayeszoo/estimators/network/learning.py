@@ -31,6 +31,10 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
+#: How far, in posterior sds, EM's estimate may lie from the sampler's mean: it is a mode, of a skewed posterior.
+GAPS_TOLERANCE, HIDDEN_TOLERANCE = 0.5, 1.0
+
+
 class TableLearner(TableReader):
     """`prior_` and `solution_` are Dirichlets laid out like the values of `network_`, which fixes the shapes."""
 
@@ -135,7 +139,10 @@ class TableLearner(TableReader):
         if not len(self._cases.gaps):
             return exact
         return replace(
-            exact, kind="the posterior at EM's expected counts", tolerance=1.0, doubts=self.doubts_
+            exact,
+            kind="the posterior at EM's expected counts",
+            tolerance=HIDDEN_TOLERANCE if self._cases.hidden else GAPS_TOLERANCE,
+            doubts=self.doubts_,
         )
 
     def _run_sampler(self, sampling: Sampling) -> Trace:

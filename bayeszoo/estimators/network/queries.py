@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from bayeszoo.analytic.network.inference import JunctionTree, TooLarge, simulate
+from bayeszoo.analytic.network.inference import JunctionTree, simulate
+from bayeszoo.analytic.network.running import TooLarge
 from bayeszoo.core import options
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.factor import Factor, as_list, require_table_room

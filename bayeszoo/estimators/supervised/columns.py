@@ -184,14 +184,14 @@ class Schema:
                     places < 0, labels.positions(map(str, seen), tuple(map(str, known[dim]))), places
                 )
                 if (new := present & (places < 0)).any():
-                    unseen[name] = {seen[k] for k in np.flatnonzero(new)}
+                    unseen[name] = {seen[k] for k in np.flatnonzero(new).tolist()}
             lookup.append(np.where(places < 0, -1, places + start))
             start += len(coords[dim])
         return np.concatenate([*lookup, [-1]]).astype(np.int32)[raw], coords, unseen
 
 
 #: Rows (n, C) of positions in one run of candidate labels; for each column, its candidates and which occur.
-type _Factorised = tuple[Array, list[tuple[Sequence[Any], Array]]]
+type _Factorised = tuple[Array, Sequence[tuple[Sequence[Any], Array]]]
 
 
 def _small_integers(frame: pd.DataFrame) -> _Factorised | None:

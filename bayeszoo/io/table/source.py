@@ -19,6 +19,7 @@ from bayeszoo.core.errors import DataWarning, InputError, warn
 from bayeszoo.io.atomic import PathLike
 from bayeszoo.io.table.cells import Column, decimal_marks
 from bayeszoo.io.table.formats import Cells, excel_cells, text_cells
+from bayeszoo.io.table.selection import Selection
 
 _TOTAL = re.compile(r"(grand |overall )?(totals?|sum):?", re.IGNORECASE)
 _PARQUET_CELLS = 2**21
@@ -94,6 +95,23 @@ class Table:
         hint = f"Did you mean {close[0]!r}? " if close else ""
         shown = ", ".join(map(repr, self.columns[:30])) + (", ..." if len(self.columns) > 30 else "")
         raise InputError(f"{self.path} has no column {name!r}. {hint}Its columns are {shown}.")
+
+    def __getitem__(self, key: str | Sequence[str]) -> Selection:
+        return Selection(
+            self, self.column(key) if isinstance(key, str) else [self.column(name) for name in key]
+        )
+
+    @property
+    def is_parquet_on_disk(self) -> bool:
+        return self._cells is None and self._piped is None
+
+    @property
+    def is_large(self) -> bool:
+        """Whether reading it whole could take more than a few hundred megabytes."""
+        if self._cells is None:
+            return bool(self._parquet.count_rows() * len(self.columns) > 20_000_000)
+        size = self.path.stat().st_size if self._piped is None else len(self._piped)
+        return size * (10 if self._compression else 1) > 50_000_000
 
     def _rows(self) -> Iterator[tuple[pd.Index, list[Any]]]:
         """Chunks of trimmed cells, without blank rows and a closing row of totals."""
@@ -194,6 +212,14 @@ class Table:
 
     def read(self, columns: Sequence[str] | None = None) -> pd.DataFrame:
         return pd.concat(self.chunks(columns))
+
+
+def scan_table(path: PathLike, **how: Any) -> Table:
+    """Open a file as `read_table` does, without reading it: `fit(table[["a", "b"]], table["y"])` then streams it.
+
+    Models with sufficient statistics need constant memory for that. Others read the columns whole.
+    """
+    return Table(path, **how)
 
 
 def read_table(path: PathLike, columns: Sequence[str] | None = None, **how: Any) -> pd.DataFrame:

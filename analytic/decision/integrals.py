@@ -1,0 +1,260 @@
+"""The one-dimensional integrals over tabulated groups: which is best, and how two differ."""
+
+import numpy as np
+
+from bayeszoo.analytic.decision.tables import (
+    BEND,
+    BETA,
+    FIRST,
+    GAMMA,
+    HIGH,
+    LAST,
+    LENGTH,
+    LOW,
+    MEAN,
+    MODE,
+    STEP,
+    STUDENT,
+    VARIANCE,
+    WIDTH,
+    kernel,
+    knot_of,
+    natural,
+    offset_of,
+    read,
+    tabulate,
+    unbounded,
+)
+from bayeszoo.core.records import Array
+
+#: What a value measures: a group's own unbounded value, its difference to the baseline, or its ratio to it.
+#: For a Beta or a Gamma the ratio is a logarithm.
+OWN, DIFFERENCE, RATIO = 0, 1, 2
+
+
+def _legendre(order: int) -> tuple[Array, Array]:
+    points, weights = np.polynomial.legendre.leggauss(order)
+    return (points + 1) / 2, weights / 2
+
+
+(_FEW, _FEW_WEIGHTS), (_MANY, _MANY_WEIGHTS) = _legendre(3), _legendre(14)
+_PANEL = 4 / STEP
+
+
+@kernel
+def _contested(places: Array, start: float) -> Array:
+    """Cell edges from `start` to the last group's end, as fine as the finest table that is still running.
+
+    `places` holds each group's mode, width and end.
+    """
+    edges = np.empty(4096)
+    edges[0], count = start, 1
+    while count < len(edges):
+        x, step = edges[count - 1], np.inf
+        for g in range(len(places)):
+            if places[g, 2] > x:
+                step = min(step, places[g, 1] ** 2 + ((x - places[g, 0]) / BEND) ** 2)
+        if step == np.inf:
+            break
+        edges[count] = x + max(STEP * np.sqrt(step), 1e-15 * abs(x))
+        count += 1
+    return edges[:count]
+
+
+@kernel
+def best(family: int, shared: Array, weight: Array, own: Array, sign: float) -> Array:
+    """Each group's probability of being best and its expected loss, (2, G), summed over the given nodes."""
+    groups, table = len(own), np.empty((1, LENGTH))
+    result, places, means = np.zeros((2, groups)), np.empty((groups, 3)), np.empty(groups)
+    for j in range(len(weight)):
+        # The leader is the group whose worst case is best. Below that, the best value has no mass.
+        leader, origin, start = 0, 0.0, -np.inf
+        for g in range(groups):
+            tabulate(family, shared, j, own, g, table, np.int64(0))
+            ends = (
+                offset_of(table, np.int64(0), table[0, FIRST]),
+                offset_of(table, np.int64(0), table[0, LAST]),
+            )
+            worst, far = min(sign * ends[0], sign * ends[1]), max(sign * ends[0], sign * ends[1])
+            mode, means[g] = sign * table[0, MODE], sign * table[0, MEAN]
+            places[g, 0], places[g, 1], places[g, 2] = mode, table[0, WIDTH], far
+            if worst + (mode - origin) > start:
+                leader, origin, start = g, mode, worst
+        for g in range(groups):
+            places[g, 0] -= origin
+            places[g, 2] += places[g, 0]
+        edges = _contested(places, start)
+        size = len(_FEW) * (len(edges) - 1)
+        x, dx, all_below = np.empty(size), np.empty(size), np.ones(size)
+        for i in range(size):
+            cell, k = divmod(i, len(_FEW))
+            length = edges[cell + 1] - edges[cell]
+            x[i], dx[i] = edges[cell] + length * _FEW[k], length * _FEW_WEIGHTS[k]
+        wins, total, loss = np.zeros(groups), 0.0, 0.0
+        for multiplying in (True, False):
+            for g in range(groups):
+                if places[g, 2] <= start:
+                    continue
+                tabulate(family, shared, j, own, g, table, np.int64(0))
+                for i in range(size):
+                    offset = x[i] - places[g, 0]
+                    below, slope = read(table, np.int64(0), knot_of(table, np.int64(0), sign * offset))
+                    below = below if sign > 0 else 1 - below
+                    if multiplying:
+                        all_below[i] *= below
+                    elif below > 0:
+                        spacing = STEP * np.sqrt(places[g, 1] ** 2 + (offset / BEND) ** 2)
+                        wins[g] += dx[i] * slope / spacing * all_below[i] / below
+                        if g == leader:
+                            y = natural(family, sign * (origin + x[i]))
+                            stretch = y * (1 - y) if family == BETA else y if family == GAMMA else 1.0
+                            loss += dx[i] * stretch * (below - all_below[i]) if below > all_below[i] else 0.0
+                total += wins[g]
+        for g in range(groups):
+            result[0, g] += weight[j] * wins[g] / total
+            result[1, g] += weight[j] * max(loss + (means[leader] - means[g]), 0.0)
+    return result
+
+
+@kernel
+def _moved(family: int, measure: int, x: float, factor: float, shift: float) -> float:
+    """The unbounded value that lies a given difference or ratio beyond x."""
+    if family == STUDENT or shift == 0 or (family == GAMMA and measure == RATIO):
+        return factor * x + shift
+    if measure == DIFFERENCE:
+        return unbounded(family, natural(family, x) + shift)
+    log_p = shift + min(x, 0.0) - np.log1p(np.exp(-abs(x)))
+    return log_p - np.log(-np.expm1(log_p)) if log_p < 0 else np.inf
+
+
+@kernel
+def _below(
+    family: int, measure: int, tables: Array, narrow: int, wide: int, factor: float, shift: float
+) -> float:
+    """P(wide <= narrow, moved). Over the narrower of the two the integrand is smooth, up to the other's ends."""
+    ends = [0.0, 0.0]
+    for side, field in enumerate((LOW, HIGH)):
+        x = tables[wide, MODE] + offset_of(tables, wide, tables[wide, field])
+        knot = knot_of(
+            tables, narrow, _moved(family, measure, x, 1 / factor, -shift / factor) - tables[narrow, MODE]
+        )
+        ends[side] = min(max(knot, tables[narrow, LOW]), tables[narrow, HIGH])
+    panels = int(np.ceil((ends[1] - ends[0]) / _PANEL))
+    inside = mass = 0.0
+    for panel in range(panels):
+        for k in range(len(_MANY)):
+            knot = ends[0] + (panel + _MANY[k]) * (ends[1] - ends[0]) / panels
+            x = _moved(family, measure, tables[narrow, MODE] + offset_of(tables, narrow, knot), factor, shift)
+            density = _MANY_WEIGHTS[k] * read(tables, narrow, knot)[1]
+            inside += density * read(tables, wide, knot_of(tables, wide, x - tables[wide, MODE]))[0]
+            mass += density
+    low, high = read(tables, narrow, ends[0])[0], read(tables, narrow, ends[1])[0]
+    return 1 - high + ((high - low) * inside / mass if mass > 0 else 0.0)
+
+
+@kernel
+def _probability(family: int, measure: int, tables: Array, weight: Array, value: float) -> float:
+    """The CDF of a measure. `tables` holds the group at each node, and then the baseline at each node."""
+    total = 0.0
+    for j in range(len(weight)):
+        base = len(weight) + j
+        if measure == OWN:
+            total += weight[j] * read(tables, j, knot_of(tables, j, value - tables[j, MODE]))[0]
+            continue
+        factor, shift, scale = 1.0, value, 1.0
+        if measure == RATIO and family == STUDENT:
+            # A Student-t is symmetric, so a negative multiple of it is a shifted positive one.
+            factor = scale = max(abs(value), 1e-100)
+            shift = (value - factor) * tables[base, MODE]
+        elif measure == RATIO:
+            scale = tables[j, MEAN] / tables[base, MEAN]
+        if scale**2 * tables[base, VARIANCE] <= tables[j, VARIANCE]:
+            total += weight[j] * _below(family, measure, tables, base, j, factor, shift)
+        else:
+            total += weight[j] * (1 - _below(family, measure, tables, j, base, 1 / factor, -shift / factor))
+    return total
+
+
+@kernel
+def _rough(family: int, measure: int, tables: Array, weight: Array) -> tuple[float, float]:
+    """A measure's centre and spread, by the delta method."""
+    mean = within = between = seen = 0.0
+    for j in range(len(weight)):
+        base = len(weight) + j
+        y, variance = tables[j, MEAN], tables[j, VARIANCE]
+        if measure == OWN:
+            y, variance = tables[j, MODE], tables[j, WIDTH] ** 2
+        elif measure == DIFFERENCE:
+            y, variance = y - tables[base, MEAN], variance + tables[base, VARIANCE]
+        elif family == STUDENT:
+            y /= tables[base, MEAN]
+            variance = (variance + y * y * tables[base, VARIANCE]) / tables[base, MEAN] ** 2
+        else:
+            variance = np.log1p(
+                variance / y / y + tables[base, VARIANCE] / tables[base, MEAN] / tables[base, MEAN]
+            )
+            y = np.log(y / tables[base, MEAN])
+        seen += weight[j]
+        between += weight[j] * (y - mean) ** 2 * (1 - weight[j] / seen)
+        mean += weight[j] / seen * (y - mean)
+        within += weight[j] * variance
+    return mean, np.sqrt(within + between)
+
+
+@kernel
+def _quantile(family: int, measure: int, tables: Array, weight: Array, level: float, score: float) -> float:
+    """The secant method on the CDF's log-odds, which halves its bracket wherever that is slow."""
+    centre, spread = _rough(family, measure, tables, weight)
+    x, low, high, last_x, last = centre + score * spread, -np.inf, np.inf, 0.0, 0.0
+    slope = np.exp(-score * score / 2) / (np.sqrt(2 * np.pi) * level * (1 - level) * spread)
+    for attempt in range(150):
+        p = min(max(_probability(family, measure, tables, weight, x), 1e-16), 1 - 1e-16)
+        excess = np.log(p / (1 - p) * (1 - level) / level)
+        slope = (excess - last) / (x - last_x) if attempt else slope
+        low, high = (x, high) if excess < 0 else (low, x)
+        last_x, last, x = x, excess, x - excess / slope
+        if abs(excess) < 1e-4 or high - low < 1e-10 * spread:
+            return x if low <= x <= high else last_x
+        reach = spread * 2.0**attempt
+        if np.isinf(high - low):
+            if not (low < x < high and abs(x - last_x) < reach and attempt < 8):
+                x = last_x - np.copysign(reach, excess)
+        elif not low < x < high or (attempt > 6 and attempt % 2):
+            x = (low + high) / 2
+    return x
+
+
+@kernel
+def evaluate(
+    family: int,
+    shared: Array,
+    weight: Array,
+    own: Array,
+    baseline: Array,
+    measures: Array,
+    values: Array,
+    scores: Array,
+) -> Array:
+    """Answer k questions about each group: `values` and `scores` are (G, k), and `baseline` is a row like `own`'s.
+
+    Where the score is NaN the answer is the measure's CDF at the value. Elsewhere the value is a level, the score
+    is its normal quantile, and the answer is the measure's quantile. A value of NaN is passed through.
+    """
+    nodes, result = len(weight), np.empty(values.shape)
+    tables = np.empty((nodes * (1 + len(baseline)), LENGTH))
+    for j in range(nodes * len(baseline)):
+        tabulate(family, shared, j, baseline, np.int64(0), tables, nodes + j)
+    for g in range(len(own)):
+        ready = False
+        for k in range(len(measures)):
+            result[g, k] = values[g, k]
+            if np.isnan(values[g, k]):
+                continue
+            for j in range(0 if ready else nodes):
+                tabulate(family, shared, j, own, g, tables, j)
+            ready = True
+            if np.isnan(scores[g, k]):
+                result[g, k] = _probability(family, measures[k], tables, weight, values[g, k])
+            else:
+                result[g, k] = _quantile(family, measures[k], tables, weight, values[g, k], scores[g, k])
+    return result

@@ -1,0 +1,36 @@
+"""The --scheduler option."""
+
+from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
+from typing import Any
+
+from bayeszoo.core.errors import InputError
+from bayeszoo.io.table import Table
+
+
+def scheduled(scheduler: str | None) -> AbstractContextManager[Any]:
+    """Send Dask's work to a scheduler inside this block."""
+    if scheduler is None:
+        return nullcontext()
+    if not find_spec("distributed"):
+        raise InputError("--scheduler needs Dask. Install bayeszoo with its extra: pip install '.[dask]'.")
+    import dask
+    import distributed
+
+    if scheduler in ("threads", "processes"):
+        return dask.config.set(scheduler=scheduler)
+    try:
+        return distributed.Client(scheduler, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {scheduler!r}. Give its address, 'threads' or 'processes'."
+        ) from error
+
+
+def as_dask(table: Table, columns: list[str]) -> Any:
+    """Workers read Parquet themselves, under the same path. Any other file is read here and sent to them."""
+    import dask.dataframe as dd
+
+    if table.is_parquet_on_disk:
+        return dd.read_parquet(table.path.resolve(), columns=columns)
+    return dd.from_pandas(table.read(columns), chunksize=500_000)

@@ -1,0 +1,194 @@
+"""Decisions about groups: which is best, by how much, and how sure each rank is."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from bayeszoo.core import decision, progress
+from bayeszoo.core.errors import DataWarning, InputError, warn
+from bayeszoo.core.options import MAX_CELLS
+from bayeszoo.core.records import Array
+from bayeszoo.core.threads import blocks, thread_map
+from bayeszoo.estimators.base import interval_levels
+from bayeszoo.estimators.inputs import as_label, nearest
+from bayeszoo.estimators.labels import Labels
+from bayeszoo.estimators.layout import as_index
+from bayeszoo.estimators.statistics import StatisticsEstimator
+
+if TYPE_CHECKING:
+    from bayeszoo.analytic.decision import Arms
+
+_COLUMNS = pd.Index(decision.COLUMNS)
+_RANK_DRAWS = 4000
+
+
+def _place(option: str, label: Any, among: Labels) -> int:
+    """A label is matched by its text, as the command line has nothing else and True must not pass for 1."""
+    wanted = str(as_label(label))
+    for k, candidate in enumerate(among):
+        if str(candidate) == wanted:
+            return k
+    raise InputError(f"{option} is {label!r}, which the fit does not have. {nearest(label, among)}")
+
+
+def _direction(higher_is_better: Any) -> bool:
+    if not isinstance(higher_is_better, bool | np.bool_):
+        raise InputError(f"higher_is_better must be True or False, but it is {higher_is_better!r}.")
+    return bool(higher_is_better)
+
+
+class DecisionEstimator(StatisticsEstimator):
+    """Adds `compare_groups` and `rank_groups`, which are about the model's first variable: p, rate or mu."""
+
+    # What a concept supplies.
+
+    def _arms(self, part: int) -> "Arms":
+        """An exact fit's posteriors of the groups, for one category or column."""
+        raise NotImplementedError
+
+    def _pooling_notes(self) -> tuple[str, ...]:
+        """What pooling would change, where that is much."""
+        return ()
+
+    # Choosing what to compare.
+
+    def _compared(self) -> tuple[str, tuple[str, ...]]:
+        """The variable's name, and its dimension after "group", if any."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        if not self.coords_.get("group"):
+            raise InputError("The fit had no groups, so there is nothing to compare. Pass groups= to fit.")
+        name, dims = next(iter(self._variables().items()))
+        if dims[1:] == ("category",) and len(self.coords_["category"]) < 2:
+            raise InputError("There is only one category, so its share is 1 in every group.")
+        return name, dims[1:]
+
+    def _parts(self, of: Any) -> list[int]:
+        _, inner = self._compared()
+        if of is None:
+            return list(range(len(self.coords_[inner[0]]))) if inner else [0]
+        if not inner:
+            raise InputError(
+                f"of names a category or a column, and {type(self).__name__} has none. Leave it out."
+            )
+        return [_place("of", of, self.coords_[inner[0]])]
+
+    def _baseline(self, baseline: Any) -> int:
+        return 0 if baseline is None else _place("baseline", baseline, self.coords_["group"])
+
+    def _values(self, draws: Array, part: int) -> Array:
+        """One part of the variable's draws (draw, G, ...), as (G, draw)."""
+        return np.ascontiguousarray(draws.reshape(*draws.shape[:2], -1)[..., part].T)
+
+    def _labelled(self, tables: list[Array], columns: Any, parts: list[int]) -> pd.DataFrame:
+        index = as_index(self.coords_["group"])
+        index.name = "group"
+        if len(parts) == 1:
+            return pd.DataFrame(tables[0], index, columns, copy=False)
+        (dim,) = self._compared()[1]
+        index = pd.MultiIndex.from_product([as_index(self.coords_[dim]), index], names=[dim, "group"])
+        return pd.DataFrame(np.concatenate(tables), index, columns)
+
+    def _advised(self, table: pd.DataFrame) -> pd.DataFrame:
+        for note in self._pooling_notes():
+            warn(DataWarning(note))
+        return table
+
+    # The tables.
+
+    def _decisions(
+        self, baseline: Any = None, higher_is_better: bool = True, of: Any = None, ci_prob: float = 0.89
+    ) -> pd.DataFrame:
+        from bayeszoo.analytic.decision import decide
+
+        parts = self._parts(of)
+        question = self._baseline(baseline), _direction(higher_is_better), interval_levels(ci_prob)
+        with progress.task("Comparing the groups"):
+            if self.trace_ is None:
+                found = [decide(self._arms(part), *question) for part in parts]
+            else:
+                draws = self._posterior_draws()[self._compared()[0]]
+                found = [decision.from_draws(self._values(draws, part), *question) for part in parts]
+        return self._labelled([one.table() for one in found], _COLUMNS.view(), parts)
+
+    def compare_groups(
+        self, baseline: Any = None, higher_is_better: bool = True, *, of: Any = None, ci_prob: float = 0.89
+    ) -> pd.DataFrame:
+        """An A/B/n test: one row for each group, by quadrature for an exact fit and from the draws for a sampled one.
+
+        baseline: the label of the group to compare with; by default the first in `coords_["group"]`.
+        of: the one category or column to compare. Without it, several give rows indexed by (that label, group).
+
+        Columns:
+            mean, sd: the group's posterior. prob_best: the probability that it is the best of all.
+            expected_loss: by how much it falls short of the best, on average, in the variable's units.
+            prob_beats_baseline: the probability that it is better than the baseline.
+            difference, ratio: group - baseline and group / baseline of the means, whichever way is better, and
+                their equal-tailed intervals (_lb, _ub). The ratio is NaN if the baseline may be negative.
+        """
+        return self._advised(self._decisions(baseline, higher_is_better, of, ci_prob))
+
+    def _rank_draws(self, size: int) -> Iterator[Array]:
+        """About `size` joint draws of the variable, in runs that are small enough to hold."""
+        name, rng = self._compared()[0], np.random.default_rng(self.seed_)
+        runs = blocks(size, max(4_000_000 // self._layout.size(name), 1))
+        if self.trace_ is None:
+            return (self._posterior_draws(run.stop - run.start, rng)[name] for run in runs)
+        draws = self._posterior_draws()[name]
+        return (draws[:: max(len(draws) // size, 1)][run] for run in runs)
+
+    def _ranking(self, higher_is_better: bool = True, of: Any = None, ci_prob: float = 0.89) -> pd.DataFrame:
+        parts, levels = self._parts(of), interval_levels(ci_prob)
+        name, groups, sign = (
+            self._compared()[0],
+            len(self.coords_["group"]),
+            1 - 2 * _direction(higher_is_better),
+        )
+        size = int(np.clip(MAX_CELLS // (groups * len(parts)), 100, _RANK_DRAWS))
+        ranks: list[list[Array]] = [[] for _ in parts]
+        # Draws that round to one number must not be ranked by their labels.
+        rng = np.random.default_rng(self.seed_)
+
+        def rank(values: Array) -> Array:
+            result = np.empty(values.shape, np.int32)
+            np.put_along_axis(
+                result, shuffle[np.argsort(sign * values[:, shuffle])], np.arange(1, groups + 1), 1
+            )
+            return result
+
+        with progress.task("Ranking the groups", size) as update:
+            for draws in self._rank_draws(size):
+                for own, part in zip(ranks, parts, strict=True):
+                    shuffle, values = (
+                        rng.permutation(groups),
+                        draws.reshape(len(draws), groups, -1)[..., part],
+                    )
+                    own += thread_map(
+                        rank, [values[run] for run in blocks(len(values), 500_000 // groups + 1)]
+                    )
+                update(sum(map(len, ranks[0])))
+        summary = self.summary(ci_prob).iloc[: self._layout.size(name), :4]
+        observed = np.reshape(self._point_estimates()[0][name], (groups, -1))
+        tables = []
+        for own, part in zip(ranks, parts, strict=True):
+            drawn = np.concatenate(own)
+            own.clear()
+            ends = np.quantile(drawn, levels, axis=0, method="inverted_cdf")
+            posterior = summary.to_numpy().reshape(groups, -1, 4)[:, part]
+            tables.append(np.column_stack([observed[:, part], posterior, drawn.mean(axis=0), *ends]))
+        table = self._labelled(tables, ["observed", *summary.columns, "rank", "rank_lb", "rank_ub"], parts)
+        order = np.lexsort([table["rank"], np.repeat(parts, groups)])
+        return table.iloc[order].astype({"rank_lb": int, "rank_ub": int})
+
+    def rank_groups(
+        self, higher_is_better: bool = True, *, of: Any = None, ci_prob: float = 0.89
+    ) -> pd.DataFrame:
+        """The groups from best to worst, with how uncertain each one's place is. `of` is as in `compare_groups`.
+
+        Columns: observed (the group's own data alone), the posterior as in `summary`, rank (its mean; 1 is best),
+        and its equal-tailed interval rank_lb to rank_ub. Ranks come from up to 4,000 joint draws.
+        """
+        return self._advised(self._ranking(higher_is_better, of, ci_prob))

@@ -1,0 +1,209 @@
+"""Topic models against tomotopy and scikit-learn. One evaluator scores everybody's topics.
+
+    python -m benchmarks.lda [gibbs] [variational] [memory] [whole] [--corpus ap] [--topics 20 100]
+
+A tenth of the documents is held out, and the priors are fixed at 0.1 and 0.01. Our times are those of the
+whole `fit`, with warm caches; the peers' are those of their training call alone.
+"""
+
+import argparse
+import json
+import warnings
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+import bayeszoo as bz
+from bayeszoo.core.lda.scoring import canonical, completion
+from bayeszoo.core.threads import cores
+from benchmarks.harness import fresh, row, timed
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "topics"
+CORPORA = {"ap": "ap/ap.dat.gz", "newsgroups": "newsgroups/train.ldac.gz"}
+ALPHA, BETA = 0.1, 0.01
+
+
+@cache
+def split(corpus):
+    counts = canonical(bz.read_corpus(DATA / CORPORA[corpus])["X"])
+    counts = counts[:, np.unique(counts.indices)]
+    rows = np.random.default_rng(0).permutation(counts.shape[0])
+    train, test = counts[rows[len(rows) // 10 :]], counts[rows[: len(rows) // 10]]
+    return canonical(train.sorted_indices()), canonical(test.sorted_indices())
+
+
+def perplexity(corpus, table):
+    """Of the held-out documents by completion, from any multiple (K, V) of P(word | topic)."""
+    test, topics = split(corpus)[1], table / table.sum(axis=1, keepdims=True)
+    return float(np.exp(-completion(test, topics.T, np.full(len(table), ALPHA)).sum() / test.sum()))
+
+
+def ours(counts, topics, **options):
+    return bz.LatentDirichletAllocation(topics, ALPHA, BETA, random_state=0, **options).fit(counts)
+
+
+def tomotopy_model(counts, topics):
+    import tomotopy
+
+    model, words = (
+        tomotopy.LDAModel(k=topics, alpha=ALPHA, eta=BETA, seed=0),
+        np.arange(counts.shape[1]).astype(str),
+    )
+    model.optim_interval = 0
+    for entries in map(slice, counts.indptr[:-1], counts.indptr[1:]):
+        model.add_doc(np.repeat(words[counts.indices[entries]], counts.data[entries]).tolist())
+    return model
+
+
+def first_to_reach(corpus, topics, goal, settings):
+    """The time and a description of the first fit whose perplexity is at most `goal`."""
+    for options in settings:
+        seconds, model = timed(lambda options=options: ours(split(corpus)[0], topics, **options))
+        if (reached := perplexity(corpus, model.topic_word_)) <= goal:
+            return seconds, f"ours: {reached:,.0f} with {', '.join(f'{k}={v}' for k, v in options.items())}"
+    return np.inf, "not reached"
+
+
+def gibbs(corpus, topics, options):
+    import tomotopy
+
+    train = split(corpus)[0]
+    peer = tomotopy_model(train, topics)
+    peer.train(1, workers=cores())
+    schemes = tomotopy.ParallelScheme.PARTITION, tomotopy.ParallelScheme.COPY_MERGE
+    best = min(schemes, key=lambda scheme: timed(lambda: peer.train(2, cores(), scheme))[0])
+    peer_seconds, _ = timed(lambda: peer.train(options.peer_sweeps - 5, cores(), best))
+    table = np.full((topics, train.shape[1]), BETA)
+    table[:, np.array(list(peer.used_vocabs), int)] = [
+        peer.get_topic_word_dist(k, False) for k in range(topics)
+    ]
+
+    ours(train[:50], topics, sweeps=8)
+    seconds, _ = timed(lambda: ours(train, topics, sweeps=options.sweeps))
+    rates = (
+        np.array([2 * options.sweeps / seconds, (options.peer_sweeps - 5) / peer_seconds]) * train.sum() / 1e6
+    )
+    row(f"{corpus}, {topics} topics: tokens a second", *rates, "M", 2, higher=True)
+    goal = perplexity(corpus, table)
+    ladder = ({"sweeps": n, "draws": 1} for n in (30, 45, 60, 80, 100, 130, 160, 200, 250, 320, 400, 500))
+    seconds, how = first_to_reach(corpus, topics, goal, ladder)
+    work = f"{corpus}, {topics} topics: to {goal:,.0f}, tomotopy's after {options.peer_sweeps} sweeps ({how})"
+    row(work, seconds, peer_seconds, "s", 3)
+
+
+def variational(corpus, topics, options):
+    from sklearn.decomposition import LatentDirichletAllocation
+
+    train = split(corpus)[0]
+    peer = LatentDirichletAllocation(
+        topics,
+        doc_topic_prior=ALPHA,
+        topic_word_prior=BETA,
+        max_iter=options.peer_passes,
+        n_jobs=cores(),
+        random_state=0,
+    )
+    peer_seconds, _ = timed(lambda: peer.fit(train))
+    goal = perplexity(corpus, peer.components_)
+    ours(train[:50], topics, method="analytic", max_iter=1)
+    seconds, how = first_to_reach(
+        corpus, topics, goal, ({"method": "analytic", "max_iter": n} for n in (1, 4, 16, 64))
+    )
+    work = f"{corpus}, {topics} topics: to {goal:,.0f}, scikit-learn's after {options.peer_passes} passes ({how})"
+    row(work, seconds, peer_seconds, "s", 20)
+
+
+def chains_alone(counts, topics, sweeps):
+    """All that a Gibbs fit does, except for drawing and storing PyMC's points."""
+    from bayeszoo.core.lda.prior import Prior
+    from bayeszoo.core.threads import thread_map
+    from bayeszoo.models.lda.chain import Tokens
+    from bayeszoo.models.lda.run import Run, Schedule, conclude
+
+    shared = Tokens.of(counts), Prior(np.full(topics, ALPHA), BETA), Schedule(sweeps, sweeps // 2, 1)
+    runs = [Run(*shared, rng, lambda: None) for rng in np.random.default_rng(0).spawn(2)]
+    thread_map(Run.advance, runs)
+    conclude(runs)
+
+
+def print_growth(work, corpus, topics, sweeps):
+    """In a fresh process: the peak's megabytes above the imports, the loaded kernels and the input."""
+    import ctypes
+
+    def megabytes(key):
+        return (
+            next(
+                int(line.split()[1])
+                for line in Path("/proc/self/status").read_text().splitlines()
+                if key in line
+            )
+            / 1024
+        )
+
+    run = {
+        "chains": chains_alone,
+        "fit": lambda counts, topics, sweeps: ours(counts, topics, sweeps=sweeps, draws=1),
+        "peer": lambda counts, topics, _: tomotopy_model(counts, topics).train(3, cores()),
+    }[work]
+    run(split(corpus)[0][:20], 2, 8)
+    ctypes.CDLL("libc.so.6").malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = megabytes("VmRSS")
+    run(split(corpus)[0], topics, sweeps)
+    print(json.dumps(megabytes("VmHWM") - before))
+
+
+def memory(corpus, topics, options):
+    sizes = {
+        work: fresh(
+            f"from benchmarks.lda import *; print_growth({work!r}, {corpus!r}, {topics}, {sweeps})"
+        ).result
+        for work, sweeps in (("chains", options.sweeps), ("fit", 8), ("peer", 3))
+    }
+    point = 8 * topics * sum(split(corpus)[0].shape) / 2**20
+    row(
+        f"{corpus}, {topics} topics: peak memory without PyMC's points",
+        sizes["chains"],
+        sizes["peer"],
+        "MB",
+        1,
+    )
+    row(f"{corpus}, {topics} topics: with them, of {point:,.0f} MB each", sizes["fit"], sizes["peer"], "MB")
+
+
+def whole(corpus, topics, options):
+    """The command line from start to end, under the defaults."""
+    for command, cold in (("fit", False), ("fit", True), ("fit --method analytic", False), ("check", False)):
+        verb, *more = command.split()
+        arguments = [
+            verb,
+            "lda",
+            str(DATA / CORPORA[corpus]),
+            "--n-components",
+            str(topics),
+            "--seed",
+            "0",
+            *more,
+        ]
+        done = fresh(f"from bayeszoo.cli.main import run; run({arguments})", cold)
+        work = f"{corpus}, {topics} topics: `bayeszoo {command}`, {'cold' if cold else 'warm'}"
+        print(f"| {work} | {done.seconds:.1f} s, {done.megabytes:,.0f} MB | | | |", flush=True)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (gibbs, variational, memory, whole)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=list(parts))
+    parser.add_argument("--corpus", nargs="+", choices=list(CORPORA), default=list(CORPORA))
+    parser.add_argument("--topics", nargs="+", type=int, default=[20, 100, 500])
+    parser.add_argument("--sweeps", type=int, default=500, help="ours, for the rate and the memory")
+    parser.add_argument("--peer-sweeps", type=int, default=500)
+    parser.add_argument("--peer-passes", type=int, default=30)
+    given = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print("| Work | bayeszoo | Peer | Ratio | Target |\n|---|--:|--:|--:|---|")
+    for name in given.parts or parts:
+        for corpus_name in given.corpus:
+            for count in given.topics:
+                parts[name](corpus_name, count, given)

@@ -1,0 +1,127 @@
+"""A file read in chunks, and Dask partitions, must give the in-memory fit."""
+
+import json
+import os
+import signal
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayeszoo as bz
+from bayeszoo.cli.main import run
+from bayeszoo.io.table import Table, formats
+
+RNG = np.random.default_rng(0)
+FRAME = pd.DataFrame({"x": RNG.normal(size=600), "z": RNG.normal(size=600), "n": RNG.poisson(2, 600)}).assign(
+    hit=lambda rows: rows["x"] + RNG.normal(size=600) > 0,
+    # One label appears in the last rows only, and it sorts first.
+    site=[*RNG.choice(["north", "south"], 590), *["east"] * 10],
+    kind=RNG.choice(["a", "b"], 600),
+)
+FITS = {
+    "beta": (bz.BetaBernoulli(), {"y": "hit", "groups": "site"}),
+    "gamma": (bz.GammaPoisson(), {"y": "n", "groups": "site"}),
+    "dirichlet": (bz.DirichletMultinomial(), {"y": "site", "groups": "kind"}),
+    "gaussian": (bz.Gaussian(), {"X": ["x", "z"], "groups": "site"}),
+    "linear": (bz.LinearRegression(), {"X": ["x", "site"], "y": "z"}),
+    "formula": (bz.LinearRegression(formula="center(x) * site"), {"X": ["x", "site"], "y": "z"}),
+    "discriminant": (bz.GaussianDiscriminant(), {"X": ["x", "z"], "y": "site"}),
+    "naive": (bz.NaiveBayes(), {"X": ["x", "site"], "y": "hit"}),
+    "network": (bz.BayesianNetwork([("site", "kind")]), {"X": ["site", "kind"]}),
+}
+every_fit = pytest.mark.parametrize("name", FITS)
+
+
+def summary(name, source):
+    model, columns = FITS[name]
+    return model.fit(**{argument: source[key] for argument, key in columns.items()}).summary()
+
+
+def assert_same(name, source):
+    pd.testing.assert_frame_equal(summary(name, source), summary(name, FRAME), rtol=1e-8)
+
+
+@every_fit
+def test_a_scanned_file_gives_the_in_memory_fit(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "CHUNK_BYTES", 4096)
+    FRAME.to_csv(tmp_path / "data.csv", index=False)
+    table = bz.scan_table(tmp_path / "data.csv")
+    assert len(list(table.chunks())) > 5
+    assert_same(name, table)
+
+
+def test_the_cli_streams_a_large_file_and_still_gives_a_verdict(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(Table, "is_large", True)
+    monkeypatch.delattr(Table, "read")
+    for k in range(3):
+        FRAME[200 * k : 200 * k + 200].to_parquet(tmp_path / f"part{k}.parquet")
+    assert run(f"check gamma-poisson {tmp_path} -c n --groups site --seed 0 --json".split()) == 0
+    assert json.loads(capsys.readouterr().out)["rows"] == 600
+
+
+def test_arguments_from_two_sources_are_refused(tmp_path):
+    FRAME.to_parquet(tmp_path / "data.parquet")
+    with pytest.raises(bz.InputError, match="groups must come from the same source"):
+        bz.GammaPoisson().fit(bz.scan_table(tmp_path / "data.parquet")["n"], groups=FRAME["site"])
+
+
+@pytest.fixture(scope="module")
+def client():
+    from distributed import Client, LocalCluster
+
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def partitioned(before=lambda part: part):
+    """Partitions of uneven sizes, of which the first and another are empty."""
+    import dask.dataframe as dd
+
+    cuts = [slice(0, 0), slice(0, 250), slice(250, 250), slice(250, 590), slice(590, 600)]
+    return dd.from_map(lambda cut, frame=FRAME: before(frame[cut]), cuts, meta=FRAME[:0])
+
+
+@pytest.mark.slow
+@every_fit
+def test_a_cluster_gives_the_in_memory_fit(name, client):
+    assert_same(name, partitioned())
+
+
+@pytest.mark.slow
+def test_a_dask_array_cut_both_ways(client):
+    import dask.array as da
+
+    rows = FRAME[["x", "z", "n"]].to_numpy()
+    pd.testing.assert_frame_equal(
+        bz.Gaussian().fit(da.from_array(rows, (170, 2))).summary(), bz.Gaussian().fit(rows).summary()
+    )
+
+
+@pytest.mark.slow
+def test_a_worker_may_die_during_the_fit(client, tmp_path):
+    def die_once(part):
+        if len(part) == 340 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return part
+
+    assert_same("gaussian", partitioned(die_once))
+    assert (tmp_path / "died").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, pd.DataFrame.to_csv])
+def test_the_cli_takes_a_scheduler(client, write, tmp_path, capsys):
+    write(FRAME, tmp_path / "data", index=False)
+    assert (
+        run(
+            f"fit gamma-poisson {tmp_path}/data -c n --groups site --json --scheduler {client.scheduler.address}".split()
+        )
+        == 0
+    )
+    means = {row: values["mean"] for row, values in json.loads(capsys.readouterr().out)["summary"].items()}
+    assert means == pytest.approx(summary("gamma", FRAME)["mean"].to_dict())
