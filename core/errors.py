@@ -1,7 +1,10 @@
-"""The error and the warnings that users see."""
+"""The error and the warnings that users see, and the phrases that their messages share."""
 
 import sys
 import warnings
+from collections.abc import Collection
+from difflib import get_close_matches
+from itertools import islice
 
 
 class InputError(ValueError):
@@ -22,3 +25,17 @@ def warn(warning: Warning) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("bayeszoo."):
         frame, level = frame.f_back, level + 1
     warnings.warn(warning, stacklevel=level)
+
+
+def listing(items: Collection[object], most: int = 8) -> str:
+    """The first items in quotes, and how many more there are."""
+    shown = ", ".join(map(repr, islice(items, most)))
+    return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def nearest(wrong: object, valid: Collection[object]) -> str:
+    """Sentences that offer the valid names closest to a wrong one, in any case, and then list the choices."""
+    by_text = {str(name).casefold(): name for name in valid}
+    close = [by_text[text] for text in get_close_matches(str(wrong).casefold(), by_text)]
+    hint = f"Did you mean {' or '.join(map(repr, close))}? " if close else ""
+    return f"{hint}The choices are {listing(valid, 20)}."

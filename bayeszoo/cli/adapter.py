@@ -10,8 +10,7 @@ from bayeszoo.cli import output
 from bayeszoo.cli.columns import why_left_out
 from bayeszoo.cli.options import flags, given, model_options, reading_options
 from bayeszoo.cli.scheduler import as_dask
-from bayeszoo.core.errors import InputError
-from bayeszoo.estimators.inputs import listing
+from bayeszoo.core.errors import InputError, listing
 from bayeszoo.estimators.statistics import StatisticsEstimator
 from bayeszoo.io.table import Table
 from bayeszoo.registry import Concept

@@ -11,9 +11,8 @@ import click
 from bayeszoo.cli import output
 from bayeszoo.cli.adapter import Adapter, adapter_for
 from bayeszoo.cli.scheduler import scheduled
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, nearest
 from bayeszoo.estimators.base import Description
-from bayeszoo.estimators.inputs import nearest
 from bayeszoo.registry import CONCEPTS
 
 

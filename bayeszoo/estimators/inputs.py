@@ -2,32 +2,15 @@
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, listing, nearest
 from bayeszoo.core.records import Array
 from bayeszoo.core.threads import blocks
-
-
-def listing(items: Collection[object], most: int = 8) -> str:
-    shown = ", ".join(repr(item) for item, _ in zip(items, range(most), strict=False))
-    return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
-
-
-def nearest(wrong: object, valid: Collection[object]) -> str:
-    """A sentence that offers the valid names closest to a wrong one."""
-    by_text = {str(name).casefold(): name for name in valid}
-    close = [by_text[text] for text in get_close_matches(str(wrong).casefold(), by_text)]
-    return (
-        f"Did you mean {' or '.join(map(repr, close))}?"
-        if close
-        else f"The choices are {listing(valid, 20)}."
-    )
 
 
 def in_memory(value: Any) -> Any:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, nearest
 from bayeszoo.core.options import require_cells
 from bayeszoo.core.records import Array
-from bayeszoo.estimators.inputs import as_label, nearest, refuse
+from bayeszoo.estimators.inputs import as_label, refuse
 
 #: Text, whole numbers, floats or booleans.
 type Labels = tuple[Any, ...]

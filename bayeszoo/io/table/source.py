@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from difflib import get_close_matches
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayeszoo.core import options
-from bayeszoo.core.errors import DataWarning, InputError, warn
+from bayeszoo.core.errors import DataWarning, InputError, nearest, warn
 from bayeszoo.io.atomic import PathLike
 from bayeszoo.io.table.cells import Column, decimal_marks
 from bayeszoo.io.table.formats import Cells, excel_cells, text_cells
@@ -91,10 +90,7 @@ class Table:
         alike = [column for column in self.columns if column.casefold() == name.strip().casefold()]
         if name in self.columns or len(alike) == 1:
             return name if name in self.columns else alike[0]
-        close = get_close_matches(name, self.columns, 1)
-        hint = f"Did you mean {close[0]!r}? " if close else ""
-        shown = ", ".join(map(repr, self.columns[:30])) + (", ..." if len(self.columns) > 30 else "")
-        raise InputError(f"{self.path} has no column {name!r}. {hint}Its columns are {shown}.")
+        raise InputError(f"{self.path} has no column {name!r}. {nearest(name, self.columns)}")
 
     def __getitem__(self, key: str | Sequence[str]) -> Selection:
         return Selection(
