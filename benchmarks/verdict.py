@@ -5,17 +5,21 @@ python -m benchmarks.verdict [false_alarms] [power] [samplers] [cost]
 
 import warnings
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import special
+from scipy.optimize import brentq
 from scipy.signal import lfilter
 from sklearn.base import clone
 
 import bayeszoo as bz
 from bayeszoo.checking.twins import compare_twins, judge
 from bayeszoo.checking.verdict import decide
+from bayeszoo.core.trace import Trace
+from bayeszoo.estimators.layout import FlatMarginals
 from bayeszoo.registry import CONCEPTS
 from benchmarks.harness import best_time, main, row, timed
 
@@ -95,56 +99,86 @@ def false_alarms():
     show(scant, "Right draws, effective size 60 to 100")
 
 
-def _spoil(fault, model, rng):
-    """Independent draws with one fault in one quantity, or None where the fault has no meaning."""
-    draws, layout = independent(model, rng), model._layout
-    name = next(iter(draws))
-    marginals, flat = model._reference().marginals[name], draws[name].reshape(4000, -1)
-    k = rng.integers(flat.shape[1])
-    mean, sd, x = marginals.mean().ravel()[k], marginals.std().ravel()[k], flat[:, k]
-    if fault == "mean":
-        x += rng.choice([-0.2, 0.2]) * sd
-    elif fault == "sd":
-        x[:] = mean + rng.choice([0.85, 1.15]) * (x - mean)
-    elif fault == "tails":
-        # Whole draws are rejected, so everything else stays right given the cut.
-        more = model._posterior_draws(4600, rng)
-        low, high = marginals.ppf(np.reshape([0.025, 0.975], (2, *[1] * np.ndim(marginals.mean())))).reshape(
-            2, -1
-        )[:, k]
-        value = more[name].reshape(4600, -1)[:, k]
-        keep = np.flatnonzero((value > low) & (value < high))[:4000]
-        return layout.shaped({n: v[keep] for n, v in more.items()}, (4, 1000)) if len(keep) == 4000 else None
-    elif flat.shape[1] < 2:
+FAULTS = {"mean": "mean 0.2 sd", "sd": "sd 15%", "correlation": "correlation 0.2", "tails": "tails cut"}
+
+
+def _decorrelated(x, y):
+    """x in another order, which keeps its marginal, such that its correlation with y has moved by 0.2."""
+    before, values = np.corrcoef(x, y)[0, 1], np.sort(x)
+    own, other = (special.ndtri((v.argsort().argsort() + 0.5) / len(v)) for v in (x, y))
+    sign = -1 if before > 0.1 else 1
+
+    def turned(angle):
+        return values[(np.cos(angle) * own + sign * np.sin(angle) * other).argsort().argsort()]
+
+    return turned(
+        brentq(lambda a: sign * (np.corrcoef(turned(a), y)[0, 1] - before) - 0.2, 0, np.pi / 2, xtol=1e-3)
+    )
+
+
+def _spoiler(fault, model, rng):
+    """A function that puts one fault into one random quantity of right draws, and keeps `length` of each chain.
+
+    None where the fault has no meaning. A shift or a stretch is in sds, so it needs a quantity that has one.
+    """
+    layout = model._layout
+    marginals = FlatMarginals(layout, model._reference().marginals)
+    mean, sd = marginals.mean(), marginals.std()
+    chosen = rng.permutation([k for k in layout.distinct if fault == "tails" or np.isfinite(sd[k])])
+    if len(chosen) < 1 + (fault == "correlation"):
         return None
-    else:
-        # Reorder one quantity's draws, which keeps its marginal, until a correlation has moved by 0.2.
-        y, values = flat[:, k - 1], np.sort(x)
-        before = np.corrcoef(x, y)[0, 1]
-        own, other = (special.ndtri((v.argsort().argsort() + 0.5) / 4000) for v in (x, y))
-        for pull in np.arange(0.01, 5, 0.01) * (-1 if before > 0.1 else 1):
-            x[:] = values[(own + pull * other).argsort().argsort()]
-            if abs(np.corrcoef(x, y)[0, 1] - before) >= 0.2:
-                break
-    return draws | {name: flat.reshape(draws[name].shape)}
+    k, sign = chosen[0], rng.choice([-1, 1])
+    levels = np.full((2, len(mean)), np.nan)
+    levels[:, k] = 0.025, 0.975
+    low, high = marginals.ppf(levels)[:, k]
+    ends = np.cumsum([layout.size(name) for name in layout.variables])[:-1]
+
+    def spoil(draws, length):
+        flat = layout.flat(draws, next(iter(draws.values())).shape[:2])
+        # Whole draws are rejected, so everything else stays right given the cut.
+        kept = [c[(c[:, k] >= low) & (c[:, k] <= high)] for c in flat] if fault == "tails" else flat
+        flat = np.stack([chain[:length] for chain in kept])
+        x = flat[..., k]
+        if fault == "mean":
+            x += 0.2 * sign * sd[k]
+        elif fault == "sd":
+            x += 0.15 * sign * (x - mean[k])
+        elif fault == "correlation":
+            x[:] = _decorrelated(x.ravel(), flat[..., chosen[1]].ravel()).reshape(x.shape)
+        return dict(zip(layout.variables, np.split(flat, ends, axis=2), strict=True))
+
+    return spoil
+
+
+def _supplied(model, spoil, rng):
+    return verdict(model, model._layout.shaped(spoil(independent(model, rng, 1200), 1000), (4, 1000)), rng)
+
+
+def _sampled(model, spoil, rng):
+    class Spoiled(type(model)):
+        def _run_sampler(self, sampling):
+            trace = super()._run_sampler(replace(sampling, draws=sampling.draws * 6 // 5))
+            return Trace(spoil(trace.draws, sampling.draws))
+
+    reference = model._twin(random_state=int(rng.integers(2**31)))
+    reference.__class__ = Spoiled
+    return judge(reference, "nuts").verdict
 
 
 def power():
-    rng, rows = np.random.default_rng(2), {}
-    for name, (model, times) in posteriors().items():
-        for fault in ("mean", "sd", "correlation", "tails"):
-            spoiled = (_spoil(fault, model, rng) for _ in range(min(times, 50)))
-            rows[name, fault] = [
-                verdict(model, draws, rng) == "disagree" for draws in spoiled if draws is not None
-            ]
-    print("\n| Caught | mean 0.2 sd | sd 15% | correlation 0.2 | tails cut |\n|---|--:|--:|--:|--:|")
-    for name in posteriors():
-        cells = [
-            f"{sum(caught)} of {len(caught)}" if caught else "-"
-            for (own, _), caught in rows.items()
-            if own == name
-        ]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    rng, models = np.random.default_rng(2), posteriors()
+    for title, judged, most in (
+        ("supplied draws, ESS 4,000", _supplied, 50),
+        ("NUTS, defaults", _sampled, 20),
+    ):
+        print(f"\n| Caught: {title} | {' | '.join(FAULTS.values())} |\n|---|--:|--:|--:|--:|")
+        for name, (model, times) in models.items():
+            cells = []
+            for fault in FAULTS:
+                spoilers = [_spoiler(fault, model, rng) for _ in range(min(times * most // 100, most))]
+                caught = [judged(model, spoil, rng) == "disagree" for spoil in spoilers if spoil]
+                cells.append(f"{sum(caught)} of {len(caught)}" if caught else "-")
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def _ordinary(name, rng):

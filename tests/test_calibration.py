@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 import bayeszoo as bz
+from bayeszoo.checking.calibration import FALSE_ALARM
 from bayeszoo.cli.main import run
 from bayeszoo.registry import CONCEPTS
 
@@ -27,8 +28,10 @@ def test_every_gaussian_structure_is_calibrated(options):
     assert result.passed, result
 
 
-@pytest.mark.parametrize(("weight", "named"), [(0, "log-likelihood is too low"), (3, "too narrow")])
+@pytest.mark.parametrize(("weight", "named"), [(0, "log-likelihood"), (3, "rate")])
 def test_a_sampler_that_ignores_or_overcounts_the_data_fails(weight, named):
+    """Only the log-likelihood exposes draws from the prior; overcounting makes the rate itself too narrow."""
+
     class Wrong(bz.GammaPoisson):
         def _run_sampler(self, sampling):
             events = self.tally_.statistics
@@ -38,7 +41,8 @@ def test_a_sampler_that_ignores_or_overcounts_the_data_fails(weight, named):
 
     result = bz.calibrate(Wrong(2, 1, random_state=0), simulations=100)
     assert result.verdict == "fail"
-    assert named in result.reason
+    assert result.table.loc[named, "chance"] < FALSE_ALARM
+    assert weight or "log-likelihood is too low" in result.reason
 
 
 def test_the_command_gives_a_verdict_and_a_plot(tmp_path, capsys):

@@ -1,30 +1,22 @@
-"""Measure how draws differ from a reference, in Monte Carlo standard errors.
-
-Each quantity is put on a scale where its mean is 0 and its variance 1 under the reference. A nearly normal one is
-just standardised. Any other is replaced by the normal score of the bin it falls in, with the bins' probabilities
-taken from the reference's CDF, so that skew, heavy tails and missing moments cannot distort a test.
-"""
+"""Measure how draws differ from a reference, in Monte Carlo standard errors."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri, rel_entr
+from scipy.special import rel_entr
 
+from bayeszoo.checking.scale import TAILS, DistinctMarginals, Scale, blur, standard_scale
 from bayeszoo.core.diagnostics import mixing, quantity_blocks
 from bayeszoo.core.records import Array
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.threads import blocks, thread_map
-from bayeszoo.estimators.layout import FlatMarginals, Layout
+from bayeszoo.estimators.layout import Layout
 
 MEAN_BOUND, SD_BOUND, CORRELATION_BOUND = 0.2, np.log(1.15), 0.2
 #: Correlations are tested within runs of this many quantities.
 JOINT_BLOCK = 600
 
-_LEVELS = ndtr(0.196 * np.arange(-14, 15))
-_TAILS = [4, -5]  # The levels at 2.5% and 97.5%.
-_MAX_KURTOSIS = 4.0
 #: No run should ever hold a draw this far out in a tail.
 _IMPOSSIBLE = 1e-14
 
@@ -55,80 +47,20 @@ def proportion_z(observed: Array, expected: Array, ess: Array) -> Array:
     return np.sign(observed - expected) * np.sqrt(np.maximum(deviance, 0))
 
 
-@dataclass(frozen=True)
-class _Scale:
-    """The reference's view of each quantity. `edges` and `below`, their CDF values, are (quantity, level)."""
-
-    mean: Array
-    sd: Array
-    binned: Array
-    edges: Array
-    below: Array
-
-    @cached_property
-    def usable(self) -> Array:
-        return (self.below > 0) & (self.below < 1)
-
-    def standardise(self, values: Array, block: slice) -> Array:
-        """Values (quantity, n) on the standard scale."""
-        result = (values - self.mean[block, None]) / self.sd[block, None]
-        for k in np.flatnonzero(self.binned[block]):
-            usable = self.usable[block][k]
-            below, first = np.unique(self.below[block][k, usable], return_index=True)
-            edges = self.edges[block][k, usable][first]
-            cuts = np.concatenate([[0], below, [1]])
-            mass = np.diff(cuts)
-            scores = -np.diff(np.exp(-(ndtri(cuts) ** 2) / 2)) / mass
-            result[k] = (scores / np.sqrt(mass @ scores**2))[np.searchsorted(edges, values[k])]
-        return result
-
-
-class _Distinct:
-    """The marginals of the layout's distinct quantities. Arguments are (quantity, k)."""
-
-    def __init__(self, layout: Layout, reference: Reference) -> None:
-        self._all, self._layout = FlatMarginals(layout, reference.marginals), layout
-        self.mean, self.sd = self._all.mean()[layout.distinct], self._all.std()[layout.distinct]
-
-    def cdf(self, x: Array) -> Array:
-        full = np.full((x.shape[1], len(self._layout.quantities)), np.nan)
-        full[:, self._layout.distinct] = x.T
-        return self._all.cdf(full)[:, self._layout.distinct].T
-
-
-def _blur(x: Array, resolution: float) -> Array:
-    """How far rounding, or underflow, may have moved a stored value."""
-    return 4 * resolution * np.abs(x) + (1e-300 if resolution < 1e-10 else 1e-37)
-
-
-def _scale(marginals: _Distinct, exact: Array, resolution: float) -> _Scale:
-    centred = exact - exact.mean(axis=1, keepdims=True)
-    centred /= centred.std(axis=1, keepdims=True)
-    np.square(centred, out=centred)
-    binned = ~((np.vecdot(centred, centred) / exact.shape[1] < _MAX_KURTOSIS) & np.isfinite(marginals.sd))
-    # Any edges would do, since their probabilities come from the CDF. These give bins of useful sizes.
-    edges = np.sort(exact, axis=1)[:, (_LEVELS * exact.shape[1]).astype(int)]
-    edges[np.ix_(~binned, np.delete(np.arange(len(_LEVELS)), _TAILS))] = np.nan
-    # An edge inside a pile of draws that round to one number, as they do at a boundary, cannot be used.
-    below = marginals.cdf(edges + _blur(edges, resolution))
-    below[below - marginals.cdf(edges - _blur(edges, resolution)) > 1e-3] = np.nan
-    return _Scale(marginals.mean, marginals.sd, binned, edges, below)
-
-
 def _with_reference(ess: Array, reference_ess: float) -> Array:
     """The effective size of a difference between two estimates."""
     return 1 / (1 / ess + 1 / reference_ess)
 
 
 def _marginal_tests(
-    names: pd.Index, series: Array, exact: Array, scale: _Scale, reference_ess: float
+    names: pd.Index, series: Array, exact: Array, scale: Scale, reference_ess: float
 ) -> tuple[list[pd.DataFrame], Array]:
     """Location, spread and tails, and each quantity's lowest effective size. Standardises both arrays in place."""
 
     def measure(block: slice) -> Array:
         values = series[block]
         flat = values.reshape(len(values), -1)
-        low, high = (scale.edges[block, level, None, None] for level in _TAILS)
+        low, high = (scale.edges[block, level, None, None] for level in TAILS)
         beyond = [values <= low, values > high]
         with np.errstate(all="ignore"):
             flat[:], exact[block] = scale.standardise(flat, block), scale.standardise(exact[block], block)
@@ -155,8 +87,8 @@ def _marginal_tests(
     )
 
     for aspect, seen, expected, own in (
-        ("lower tail", low, scale.below[:, _TAILS[0]], ess_low),
-        ("upper tail", high, 1 - scale.below[:, _TAILS[1]], ess_high),
+        ("lower tail", low, scale.below[:, TAILS[0]], ess_low),
+        ("upper tail", high, 1 - scale.below[:, TAILS[1]], ess_high),
     ):
         # A chain that visits a tail too seldom also understates how long it stays there.
         own = np.fmin(own, ess_squares)
@@ -223,11 +155,13 @@ def correlation_tests(
     )
 
 
-def _range_tests(names: pd.Index, flat: Array, marginals: _Distinct, resolution: float) -> pd.DataFrame:
+def _range_tests(
+    names: pd.Index, flat: Array, marginals: DistinctMarginals, resolution: float
+) -> pd.DataFrame:
     """Single draws outside the support or absurdly far out, which the bins would hide."""
     low, high = flat.min(axis=1), flat.max(axis=1)
     below, above = marginals.cdf(
-        np.column_stack([low + _blur(low, resolution), high - _blur(high, resolution)])
+        np.column_stack([low + blur(low, resolution), high - blur(high, resolution)])
     ).T
     wild = (below < _IMPOSSIBLE) | (1 - above < _IMPOSSIBLE)
     return tests_of(names, "range", np.where(below < _IMPOSSIBLE, low, high), np.nan, np.inf, z=np.inf)[wild]
@@ -253,7 +187,7 @@ class Differences:
 def differences(layout: Layout, series: Array, reference: Reference, rng: np.random.Generator) -> Differences:
     """Compare draws shaped (quantity, chain, draw) with a reference."""
     resolution = float(np.finfo(series.dtype).eps) if series.dtype.kind == "f" else 1e-16
-    names, marginals = layout.quantities[layout.distinct], _Distinct(layout, reference)
+    names, marginals = layout.quantities[layout.distinct], DistinctMarginals(layout, reference)
     series = np.ascontiguousarray(series[layout.distinct], dtype=float)
     flat, notes = series.reshape(len(series), -1), []
     with np.errstate(all="ignore"):
@@ -283,7 +217,7 @@ def differences(layout: Layout, series: Array, reference: Reference, rng: np.ran
 
         size = 8000 if len(names) <= 2000 else 4000
         exact = np.ascontiguousarray(layout.flat(reference.draw(rng, size), (size,)).T[layout.distinct])
-        scale = _scale(marginals, exact, resolution)
+        scale = standard_scale(marginals, exact, resolution)
         parts = [_range_tests(names, flat, marginals, resolution)] if np.isinf(reference.ess) else []
         # Some quantities have one value only, in truth or after rounding. They must have that one in the draws.
         fixed = scale.binned & ~scale.usable.any(axis=1)
