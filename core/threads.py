@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
@@ -48,6 +48,15 @@ def thread_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return [function(item) for item in items]
     with serial_blas():
         return list(_pool(os.getpid()).map(function, items))
+
+
+def read_ahead[T](items: Iterator[T]) -> Iterator[T]:
+    """The same items, none of which may be None. Each is made on another thread while the last is in use."""
+    with ThreadPoolExecutor(1, "bayeszoo-reader") as reader:
+        coming = reader.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, items, None)
+            yield item
 
 
 def blocks(length: int, size: int) -> list[slice]:

@@ -4,15 +4,17 @@ import inspect
 from typing import Any
 
 import click
+import numpy as np
 import pandas as pd
 
 from bayeszoo.cli import output
-from bayeszoo.cli.columns import why_left_out
-from bayeszoo.cli.options import flags, given, model_options, reading_options
+from bayeszoo.cli.options import column_option, given, model_options, reading_options, scheduler_option
 from bayeszoo.cli.scheduler import as_dask
 from bayeszoo.core.errors import InputError, listing
+from bayeszoo.estimators.identifiers import why_left_out
 from bayeszoo.estimators.statistics import StatisticsEstimator
 from bayeszoo.io.table import Table
+from bayeszoo.io.table.cells import folded
 from bayeszoo.registry import Concept
 
 
@@ -41,16 +43,13 @@ class Adapter:
         ]
         if self.supervised:
             made.append(click.Option(["--target"], metavar="COLUMN", help="The column to predict."))
-        made += [
-            click.Option([*flags(name), name], metavar="COLUMN", help=f"The column for fit's {name}.")
-            for name in self.further
-        ]
-        if issubclass(self.cls, StatisticsEstimator):
-            hint = "Count on Dask workers: a scheduler's address, 'threads' or 'processes'."
-            made.append(click.Option(["--scheduler"], metavar="ADDRESS", help=hint))
+        made += map(column_option, self.further)
+        if self.cls._distributed:
+            made.append(scheduler_option())
         return made + reading_options()
 
     def model_options(self) -> list[click.Option]:
+        """The constructor's options."""
         return model_options(self.cls)
 
     def objection(self, column: pd.Series) -> str | None:
@@ -85,6 +84,14 @@ class Adapter:
             )
         return chosen
 
+    def _further_columns(self, table: Table, values: dict[str, Any]) -> dict[str, Any]:
+        plan: dict[str, Any] = {}
+        for name in self.further:
+            if (value := values.get(name)) is not None:
+                is_number = name != "groups" and value.replace(".", "", 1).isdecimal()
+                plan[name] = float(value) if is_number and value not in table.columns else table.column(value)
+        return plan
+
     def columns(self, table: Table, values: dict[str, Any]) -> dict[str, Any]:
         """For each argument of `fit`, a list of columns, one column's name, or a number for every row."""
         plan: dict[str, Any] = {}
@@ -94,12 +101,7 @@ class Adapter:
                     f"Say which column to predict with --target. The file has {listing(table.columns, 30)}."
                 )
             plan["y"] = table.column(values["target"])
-        for name in self.further:
-            if (value := values.get(name)) is not None:
-                is_number = (
-                    value not in table.columns and name != "groups" and value.replace(".", "", 1).isdecimal()
-                )
-                plan[name] = float(value) if is_number else table.column(value)
+        plan |= self._further_columns(table, values)
         named = [table.column(name) for name in values.get("column") or ()]
         if self.supervised and plan["y"] in named:
             raise InputError(f"{plan['y']!r} is the target, so it cannot also be a predictor.")
@@ -124,18 +126,20 @@ class Adapter:
 
     def fit_arguments(self, table: Table, values: dict[str, Any]) -> dict[str, Any]:
         """A large file is streamed, and with --scheduler Dask reads it."""
-        read: Any = Table.read
+        plan = self.columns(table, values)
         if values.get("scheduler"):
-            read = as_dask
-        elif table.is_large and issubclass(self.cls, StatisticsEstimator):
-            read = lambda table, names: table  # noqa: E731
-        return self.arguments(table, self.columns(table, values), read)
+            return self.arguments(table, plan, as_dask)
+        if table.is_large and issubclass(self.cls, StatisticsEstimator):
+            return self.arguments(table, plan, lambda table, names: table)
+        return self.arguments(table, plan)
 
     def fit(self, path: str, values: dict[str, Any]) -> Any:
+        """The model, fitted to a file."""
         model, arguments = self.load(path, values)
         return model.fit(**arguments)
 
     def exit_code(self, model: Any) -> int:
+        """0, or 3 for a fit that did not converge."""
         return 0 if model.converged_ else output.EXIT_CODES["inconclusive"]
 
     def results(self, model: Any) -> dict[str, Any]:
@@ -153,18 +157,17 @@ class Adapter:
     def predict(self, model: Any, path: str, values: dict[str, Any]) -> pd.DataFrame:
         """The file's rows with the model's `_predict_table(arguments, rows)` beside them."""
         table = Table(path, **given(values, reading_options()))
-        present = {name.casefold() for name in table.columns}
-        plan: dict[str, Any] = {}
+        present, plan = set(map(folded, table.columns)), self._further_columns(table, values)
         for name, columns in model.columns_.items():
             optional = name == "sample_weight" or name == ("y" if self.supervised else self.main)
-            if not optional or {str(column).casefold() for column in columns} <= present:
+            if name not in plan and (not optional or {folded(str(c)) for c in columns} <= present):
                 found = [table.column(str(column)) for column in columns]
                 plan[name] = found if name == "X" or len(found) > 1 else found[0]
-        if self.supervised and "X" not in plan:  # The fit had no column names.
+        if self.main == "X" and "X" not in model.columns_:  # The fit had no column names.
             plan["X"] = self.choose(table, list(plan.values()))
         arguments = self.arguments(table, plan)
         for name, value in arguments.items():
-            if value.ndim == 2 and name in model.columns_:
+            if np.ndim(value) == 2 and name in model.columns_:
                 arguments[name] = value.set_axis(model.columns_[name], axis=1)
         rows = table.as_typed()
         predicted = model._predict_table(arguments, len(rows))
@@ -173,4 +176,5 @@ class Adapter:
 
 
 def adapter_for(concept: Concept) -> Adapter:
+    """The concept's own adapter, or the usual one."""
     return (concept.hook("cli", "Adapter") or Adapter)(concept)

@@ -9,10 +9,10 @@ import click
 from bayeszoo.checking import calibration
 from bayeszoo.cli import output
 from bayeszoo.cli.adapter import Adapter
-from bayeszoo.cli.models import ModelCommands, require_writable
+from bayeszoo.cli.models import ModelCommands
 from bayeszoo.cli.options import given
 from bayeszoo.core import options
-from bayeszoo.io.atomic import write_atomically
+from bayeszoo.io.atomic import require_writable, write_atomically
 
 
 def _calibrate(adapter: Adapter, simulations: int, plot: str | None, as_json: bool, **values: Any) -> int:

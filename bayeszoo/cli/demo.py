@@ -6,9 +6,8 @@ import pandas as pd
 from bayeszoo.checking.page import render
 from bayeszoo.checking.twins import check
 from bayeszoo.cli import output
-from bayeszoo.cli.models import require_writable
 from bayeszoo.core import progress
-from bayeszoo.io.atomic import write_atomically
+from bayeszoo.io.atomic import require_writable, write_atomically
 from bayeszoo.registry import CONCEPTS
 
 

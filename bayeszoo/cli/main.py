@@ -1,14 +1,17 @@
 """The `bayeszoo` command. Subcommands are imported only when run, so that help comes at once."""
 
+import io
 import os
-import re
 import sys
+import traceback
 import warnings
 from importlib import import_module
 from typing import Any
 
 import click
 
+from bayeszoo.cli.interrupt import STOPPED, watch_for_ctrl_c
+from bayeszoo.cli.messages import complain
 from bayeszoo.core.errors import ConvergenceWarning, DataWarning, InputError
 from bayeszoo.registry import CONCEPTS
 
@@ -59,38 +62,36 @@ def list_models() -> None:
         click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
-def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
-    click.echo(f"Warning: {as_options(str(message))}", err=True)
-
-
-def as_options(message: str) -> str:
-    """Advice such as missing='drop' in the command line's spelling."""
-    return re.sub(
-        r"\b(missing|method|prior|covariance_type)='([\w-]+)'",
-        lambda m: f"--{m[1].replace('_', '-')} {m[2]}",
-        message,
-    )
-
-
 def run(arguments: list[str] | None = None) -> int:
     """Run the command and return its exit code. Bad input gives one message and no traceback."""
     with warnings.catch_warnings():
-        warnings.showwarning = _show_warning
+        warnings.showwarning = lambda message, *where, **more: complain("Warning", message)
         warnings.simplefilter("default", DataWarning)
         warnings.simplefilter("default", ConvergenceWarning)
         try:
             return int(bayeszoo.main(arguments, "bayeszoo", standalone_mode=False) or 0)
         except click.ClickException as error:
             error.show()
-            return 2
-        except (InputError, OSError, MemoryError) as error:
-            click.echo(f"Error: {as_options(str(error)) or 'There is not enough memory.'}", err=True)
-            return 2
+        except (InputError, OSError) as error:
+            complain("Error", error)
+        except MemoryError as error:
+            complain("Error", f"There is not enough memory. {error}")
         except (click.Abort, KeyboardInterrupt):
-            click.echo("Stopped.", err=True)
-            return 130
+            return STOPPED
+        return 2
 
 
 def main() -> None:
+    """The program's entry point."""
+    pressed = watch_for_ctrl_c()
     os.environ["MPLBACKEND"] = "agg"  # Plots go to files only.
-    sys.exit(run())
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A label may lie outside the locale's code page.
+    try:
+        code = run()
+    except Exception:
+        # Libraries turn Ctrl-C into errors of their own. A true crash must not pass for "disagree", which is 1.
+        code = STOPPED if pressed.wait(0.1) else 70
+        if code != STOPPED:
+            traceback.print_exc()
+    sys.exit(code)

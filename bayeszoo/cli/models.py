@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import click
@@ -13,6 +12,7 @@ from bayeszoo.cli.adapter import Adapter, adapter_for
 from bayeszoo.cli.scheduler import scheduled
 from bayeszoo.core.errors import InputError, nearest
 from bayeszoo.estimators.base import Description
+from bayeszoo.io.atomic import require_writable
 from bayeszoo.registry import CONCEPTS
 
 
@@ -53,17 +53,6 @@ class ModelCommands(click.Group):
         about = "\n\n".join(f"\b\n{part}" for part in (inspect.getdoc(adapter.cls) or "").split("\n\n"))
         parameters = [*self.own, as_json, *data, *adapter.model_options()]
         return click.Command(cmd_name, callback=partial(self.action, adapter), params=parameters, help=about)
-
-
-def require_writable(path: str | None, *inputs: str | None) -> None:
-    """Refuse before the work, not after it; and never write over an input."""
-    if path is None:
-        return
-    target = Path(path).expanduser()
-    if target.is_dir() or not target.absolute().parent.is_dir():
-        raise InputError(f"Cannot write {path}: give a file name in a folder that exists.")
-    if target.exists() and any(other and Path(other).exists() and target.samefile(other) for other in inputs):
-        raise InputError(f"{path} is an input, and would be overwritten. Give another name.")
 
 
 def _introduce(description: Description) -> None:

@@ -61,6 +61,18 @@ def model_options(cls: Any) -> list[click.Option]:
     return made
 
 
+def scheduler_option() -> click.Option:
+    """For a model whose `fit` takes Dask collections."""
+    hint = "Work on Dask: a scheduler's address, 'threads' or 'processes'."
+    return click.Option(["--scheduler"], metavar="ADDRESS", help=hint)
+
+
+def column_option(name: str) -> click.Option:
+    """The option for an argument of `fit` that has a value for each row."""
+    number = ", or one number" if name in ("trials", "exposure") else ""
+    return click.Option([*flags(name), name], metavar="COLUMN", help=f"The column of {name}{number}.")
+
+
 def reading_options() -> list[click.Option]:
     """What settles an ambiguous file; the keywords of `read_table`."""
     return [

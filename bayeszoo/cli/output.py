@@ -1,40 +1,47 @@
 """What the commands print: tables, JSON, progress bars, and CSV that a spreadsheet reads as text."""
 
+import io
 import json
 import math
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
 from bayeszoo.checking.formatting import as_text
+from bayeszoo.cli.messages import printable
 from bayeszoo.core import progress
+from bayeszoo.core.errors import InputError
 from bayeszoo.io.atomic import write_atomically
 
 EXIT_CODES = {"agree": 0, "disagree": 1, "inconclusive": 3}
 _COLOURS = {"agree": "green", "disagree": "red", "inconclusive": "yellow", "pass": "green", "fail": "red"}
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def _text(value: object, style: str = "") -> Text:
     """Never markup, and never a terminal's escape codes."""
-    return Text(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", str(value)), style)
+    return Text(printable(str(value)), style)
 
 
 def say(line: str = "", style: str = "") -> None:
+    """Print one line, or a paragraph."""
     Console(soft_wrap=not sys.stdout.isatty()).print(_text(line, style))
 
 
 def show_verdict(verdict: str, reason: str) -> None:
+    """Print a verdict in its colour, and its reason."""
     Console(soft_wrap=not sys.stdout.isatty()).print(
         _text(f"{verdict}: ", f"bold {_COLOURS[verdict]}") + _text(reason)
     )
@@ -60,9 +67,8 @@ def show_table(table: pd.DataFrame, most: int = 40, title: str = "") -> None:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
-        return {
-            str(name): _plain(row) for name, row in zip(value.index, value.to_dict("records"), strict=True)
-        }
+        rows = zip(value.index, value.to_dict("records"), strict=True)
+        return {str(name): _plain(row) for name, row in rows}
     if isinstance(value, dict | pd.Series):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
@@ -76,23 +82,33 @@ def show_json(content: dict[str, Any]) -> None:
     click.echo(json.dumps(_plain(content), indent=2, allow_nan=False))
 
 
-def _inert(value: Any) -> Any:
+def _inert(column: pd.Series) -> Any:
     """A leading apostrophe keeps a spreadsheet from running a label as a formula."""
-    return (
-        f"'{value}"
-        if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        else value
-    )
+    if column.dtype.kind in "iuf":
+        return pa.array(column, from_pandas=True)
+    text = pa.array(column.astype("str"), pa.large_string())
+    return pc.replace_substring_regex(text, r"^([=+@\t\r]|-(?:$|.*[^\d.]))", r"'\1")
 
 
 def write_csv(table: pd.DataFrame, path: str | None) -> None:
-    """To a file, or to standard output. The index is not written."""
-    table = table.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(_inert))
-    text = table.rename(columns=_inert).to_csv(index=False, lineterminator="\n")
-    if path is None:
-        click.echo(text, nl=False)
+    """Write UTF-8 text to a file, or to standard output. The index is not written."""
+    if path and Path(path).suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".tsv", ".gz"):
+        raise InputError(f"The output is CSV, so {path} would mislead. Give a name that ends in .csv.")
+    names = pd.Series(_inert(pd.Series(table.columns, dtype="str")).to_pylist())
+    header = names.to_frame().T.to_csv(index=False, header=False, lineterminator="\n").encode()
+    cells = pa.table([_inert(column) for _, column in table.items()], list(names))
+    # Arrow writes numbers ten times as fast as pandas does, but it quotes all text or none.
+    special = (pc.match_substring_regex(c, '[",\r\n]') for c in cells.columns if c.type == pa.large_string())
+    quoting = "needed" if any(pc.any(found).as_py() for found in special) else "none"
+    (content := io.BytesIO()).write(header)
+    pyarrow.csv.write_csv(
+        cells, content, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+    )
+    if path is not None:
+        write_atomically(path, content.getbuffer())
     else:
-        write_atomically(path, text.encode())
+        text = content.getvalue()
+        click.echo(printable(text.decode()) if sys.stdout.isatty() else text, nl=False)
 
 
 @contextmanager

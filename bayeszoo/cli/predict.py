@@ -6,20 +6,29 @@ import click
 
 from bayeszoo.cli import output as show
 from bayeszoo.cli.adapter import adapter_for
-from bayeszoo.cli.models import require_writable
-from bayeszoo.cli.options import reading_options
+from bayeszoo.cli.options import column_option, given, reading_options
+from bayeszoo.core.errors import InputError
 from bayeszoo.estimators.base import load
+from bayeszoo.io.atomic import require_writable
 from bayeszoo.registry import concept_of
 
+_CONDITIONS = [column_option(name) for name in ("groups", "trials", "exposure")]
 
-@click.command(params=[*reading_options()])
+
+@click.command(params=[*_CONDITIONS, *reading_options()])
 @click.argument("saved", metavar="MODEL.nc")
 @click.argument("file")
 @click.option("--output", "-o", metavar="FILE", help="Write the CSV here instead of printing it.")
 def predict(saved: str, file: str, output: str | None, **values: Any) -> None:
-    """Write the rows of FILE with a saved model's predictions beside them."""
+    """Write the rows of FILE with a saved model's predictions beside them.
+
+    Columns are found under the names that they had in the fit, unless an option names others.
+    """
     require_writable(output, saved, file)
     model = load(saved)
+    adapter = adapter_for(concept_of(model))
+    if unknown := given(values, _CONDITIONS).keys() - adapter.further:
+        raise InputError(f"--{unknown.pop()} does not apply to a {adapter.concept.name} model.")
     with show.progress_bars():
-        table = adapter_for(concept_of(model)).predict(model, file, values)
+        table = adapter.predict(model, file, values)
     show.write_csv(table, output)

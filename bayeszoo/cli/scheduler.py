@@ -1,11 +1,29 @@
 """The --scheduler option."""
 
-from contextlib import AbstractContextManager, nullcontext
+import multiprocessing
+import signal
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.util import find_spec
 from typing import Any
 
 from bayeszoo.core.errors import InputError
+from bayeszoo.core.threads import cores
 from bayeszoo.io.table import Table
+
+
+@contextmanager
+def _processes() -> Iterator[None]:
+    """Workers that are born deaf to Ctrl-C, so that they print nothing, and that end with the block."""
+    import dask
+
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        pool = multiprocessing.get_context("spawn").Pool(cores())
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    with pool, dask.config.set(scheduler="processes", pool=pool):
+        yield
 
 
 def scheduled(scheduler: str | None) -> AbstractContextManager[Any]:
@@ -18,7 +36,7 @@ def scheduled(scheduler: str | None) -> AbstractContextManager[Any]:
     import distributed
 
     if scheduler in ("threads", "processes"):
-        return dask.config.set(scheduler=scheduler)
+        return dask.config.set(scheduler=scheduler) if scheduler == "threads" else _processes()
     try:
         return distributed.Client(scheduler, timeout=10)
     except (OSError, ValueError) as error:
@@ -31,6 +49,6 @@ def as_dask(table: Table, columns: list[str]) -> Any:
     """Workers read Parquet themselves, under the same path. Any other file is read here and sent to them."""
     import dask.dataframe as dd
 
-    if table.is_parquet_on_disk:
-        return dd.read_parquet(table.path.resolve(), columns=columns)
+    if table.is_parquet_on_disk and not table.text:
+        return dd.read_parquet(table.path.resolve(), columns=columns, index=False)
     return dd.from_pandas(table.read(columns), chunksize=500_000)

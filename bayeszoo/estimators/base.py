@@ -18,8 +18,9 @@ from bayeszoo.core.errors import ConvergenceWarning, InputError, warn
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.threads import serial_blas
-from bayeszoo.core.trace import Sampling, Trace
+from bayeszoo.core.trace import MAX_TRACE_SIZE, Sampling, Trace
 from bayeszoo.estimators.convergence import convergence_doubts
+from bayeszoo.estimators.identifiers import notice_identifiers
 from bayeszoo.estimators.inputs import in_memory
 from bayeszoo.estimators.labels import Coords
 from bayeszoo.estimators.layout import FlatMarginals, Layout
@@ -53,6 +54,7 @@ class Description:
 
 
 def seed_from(random_state: Seed) -> int:
+    """One whole number from any form of `random_state`. A generator moves on by one draw."""
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31 - 1))
     if random_state is not None and not isinstance(random_state, np.random.Generator):
@@ -93,6 +95,8 @@ class Estimator(BaseEstimator):
     _default_tune: ClassVar = {"nuts": 400, "gibbs": 200}
     #: The most draws a chain that a check grows to.
     _most_check_draws: ClassVar[int] = 60_000
+    #: Whether `fit` leaves the rows of Dask collections on their workers. The CLI then offers --scheduler.
+    _distributed: ClassVar[bool] = False
     #: Attributes that are neither saved nor pickled, as they hold the rows.
     _transient: ClassVar[tuple[str, ...]] = ()
 
@@ -127,6 +131,7 @@ class Estimator(BaseEstimator):
         raise NotImplementedError
 
     def _describe(self) -> Description:
+        """The data, the model and the prior in words."""
         raise NotImplementedError
 
     # Fitting.
@@ -177,7 +182,9 @@ class Estimator(BaseEstimator):
         with self._all_or_nothing():
             self._forget([name for name in vars(self) if name.endswith("_") and not name.startswith("_")])
             self._prepare()
-            self._ingest(self._at_hand(arguments))
+            self._ingest(arguments := self._at_hand(arguments))
+            if getattr(self, "formula", None) is None:  # A formula says which columns it uses.
+                notice_identifiers(arguments.get("X"))
             self._infer()
         return self._warned()
 
@@ -229,6 +236,7 @@ class Estimator(BaseEstimator):
 
     @property
     def converged_(self) -> bool:
+        """Whether the fit gave no cause for doubt; see `doubts_`."""
         return not self.doubts_
 
     def _series(self) -> Array:
@@ -240,10 +248,12 @@ class Estimator(BaseEstimator):
     def _posterior_draws(self, size: int | None = None, rng: np.random.Generator | None = None) -> Draws:
         """Draws shaped (draw, ...): all those of `idata_`, or `size` random ones."""
         rng = rng or np.random.default_rng(self.seed_)
+        if size is None and self.trace_ is None:
+            size = self._sampling().chains * self._sampling().draws
+        if size is not None:
+            require_draws(size, sum(map(self._layout.size, self._layout.variables)))
         if self.trace_ is None:
-            sampling = self._sampling()
-            size = sampling.chains * sampling.draws if size is None else size
-            Sampling(size, 0, 1, 0).require_room(sum(map(self._layout.size, self._layout.variables)))
+            assert size is not None
             return self._layout.shaped(self._reference().draw(rng, size), (size,))
         draws = {name: v.reshape(-1, *v.shape[2:]) for name, v in self.trace_.draws.items()}
         if size is None:
@@ -329,17 +339,16 @@ class Estimator(BaseEstimator):
 
         if not self._needs_no_fit():
             check_is_fitted(self)
-        chosen = self.get_params(deep=False)
-        state = {
-            k: v
-            for k, v in self.__getstate__().items()
-            if k not in chosen and not k.startswith(("_sklearn", "_metadata"))
-        }
-        if isinstance(self.random_state, np.random.Generator | np.random.RandomState):
-            chosen["random_state"] = None
-        trace = state.get("trace_")
-        saved.write(
-            path, concept_of(self).name, chosen, state, self._layout.dataset(trace.draws) if trace else None
+        trace = getattr(self, "trace_", None)
+        saved.write(path, self, self._layout.dataset(trace.draws) if trace else None)
+
+
+def require_draws(draws: int, width: int) -> None:
+    """Refuse draws of `width` numbers each that would pass the limit of a trace, before they are made."""
+    if draws * width > MAX_TRACE_SIZE:
+        raise InputError(
+            f"{draws:,} draws of {width:,} numbers each would take {8e-9 * draws * width:,.1f} GB, and the limit "
+            f"is {8e-9 * MAX_TRACE_SIZE:.0f} GB. Lower draws or n_samples."
         )
 
 
@@ -351,10 +360,7 @@ def interval_levels(ci_prob: float) -> Array:
 
 
 def load(path: PathLike) -> Any:
-    """Open a model that `save` wrote."""
+    """Open a model that `save` wrote. A damaged, foreign or newer file is an InputError."""
     from bayeszoo.io import saved
 
-    cls, chosen, state = saved.read(path)
-    model = cls(**chosen)
-    vars(model).update(state)
-    return model
+    return saved.read(path)

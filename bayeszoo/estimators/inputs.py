@@ -78,6 +78,7 @@ class Batch:
         return self.tables[name]
 
     def take(self, rows: slice | Array) -> "Batch":
+        """Some rows, by position."""
         return Batch({name: getattr(table, "iloc", table)[rows] for name, table in self.tables.items()})
 
     def split(self) -> list["Batch"]:
@@ -90,7 +91,7 @@ class Batch:
             d for t in self.tables.values() for d in (t.dtypes if isinstance(t, pd.DataFrame) else [t.dtype])
         ]
         cell = np.mean([getattr(dtype, "itemsize", 8) for dtype in dtypes] or [8])
-        size = int(np.clip(len(self) * min(cell, 8) / 512, max(2**17 // (width + 7), 256), 2**20))
+        size = int(np.clip(len(self) * min(cell, 8) / 512, max(2**16 // (width + 7), 256), 2**17))
         return [self.take(rows) for rows in blocks(len(self), size)] if len(self) > size else [self]
 
     def column(self, name: str) -> pd.Series:

@@ -39,7 +39,10 @@ def encode(column: pd.Series, name: str, known: Labels | None = None) -> tuple[A
     plain = found.dtype.kind in "biu" or isinstance(found.dtype, pd.StringDtype)
     seen = found.tolist() if plain else [as_label(label) for label in found.tolist()]
     labels = known if known is not None else tuple(seen) if declared else ordered(set(seen))
-    numbers = np.append(positions(seen, labels), -1)[codes]
+    places = positions(seen, labels)
+    if known is not None and (places < 0).any():  # A file's 1 and 2 are numbers, though the fit's held "3+".
+        places = np.where(places < 0, positions(map(str, seen), tuple(map(str, known))), places)
+    numbers = np.append(places, -1)[codes]
     if known is not None and (unseen := (numbers < 0) & (codes >= 0)).any():
         advice = nearest(seen[codes[np.argmax(unseen)]], known).removesuffix(".")
         refuse(column, unseen, name, f"the fit had no such label. {advice}")
@@ -55,6 +58,7 @@ def union(first: Labels, second: Labels) -> Labels:
 
 
 def merge_coords(first: Coords, second: Coords) -> Coords:
+    """The union of the labels along each dimension."""
     if ("group" in first) != ("group" in second):
         raise InputError("Give groups in every call to partial_fit, or in none.")
     return {dim: union(first.get(dim, ()), second.get(dim, ())) for dim in first | second}

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from bayeszoo.core.errors import InputError
+from bayeszoo.core.threads import read_ahead
 from bayeszoo.io.table.selection import Selection
 
 type Arguments = dict[str, Any]
 
 
 def is_dask(value: object) -> bool:
+    """Whether a value is a Dask collection. Dask is not imported."""
     return hasattr(value, "__dask_graph__")
 
 
@@ -35,16 +37,23 @@ def file_parts(arguments: Arguments) -> Iterator[Arguments] | None:
     table, *others = {selection.table for selection in lazy.values()}
     if others:
         raise InputError(f"{' and '.join(lazy)} must be columns of one scanned table.")
-    chunks = table.chunks([name for selection in lazy.values() for name in selection.names])
+    chunks = read_ahead(table.chunks([name for selection in lazy.values() for name in selection.names]))
     return (constant | {name: chunk[selection.key] for name, selection in lazy.items()} for chunk in chunks)
 
 
+def _is_array(collection: Any) -> bool:
+    return hasattr(type(collection), "numblocks")
+
+
 def _partitions(collection: Any) -> list[Any]:
-    if hasattr(collection, "chunks") and collection.ndim > 1:  # An array, whose rows must be whole.
-        collection = collection.rechunk({1: -1})
-    return (
-        list(np.ravel(collection.to_delayed())) if hasattr(collection, "chunks") else collection.to_delayed()
-    )
+    if not _is_array(collection):
+        return list(collection.to_delayed(optimize_graph=False))
+    whole_rows = collection.rechunk({1: -1}) if collection.ndim > 1 else collection
+    return list(np.ravel(whole_rows.to_delayed()))
+
+
+def _pack(*values: Any, names: tuple[str, ...], constant: Arguments) -> Arguments:
+    return constant | dict(zip(names, values, strict=True))
 
 
 def dask_parts(arguments: Arguments) -> list[Any] | None:
@@ -52,16 +61,32 @@ def dask_parts(arguments: Arguments) -> list[Any] | None:
     lazy, constant = _split(arguments, is_dask)
     if not lazy:
         return None
-    from dask import delayed
-
-    partitions = {name: _partitions(collection) for name, collection in lazy.items()}
-    if len({len(parts) for parts in partitions.values()}) > 1:
-        found = ", ".join(f"{name} has {len(parts)}" for name, parts in partitions.items())
+    counts = {name: c.numblocks[0] if _is_array(c) else c.npartitions for name, c in lazy.items()}
+    if len(set(counts.values())) > 1:
+        found = ", ".join(f"{name} has {count}" for name, count in counts.items())
         raise InputError(
             f"The arguments must have the same partitions, but {found}. Take them from one frame."
         )
-    rows = zip(*partitions.values(), strict=True)
-    return [delayed(dict)(**constant, **dict(zip(partitions, row, strict=True))) for row in rows]
+    packing = {"names": tuple(lazy), "constant": constant}
+    if any(map(_is_array, lazy.values())):
+        from dask import delayed
+
+        return [delayed(_pack)(*row, **packing) for row in zip(*map(_partitions, lazy.values()), strict=True)]
+    from dask.dataframe import map_partitions
+
+    # One expression for all, because Dask's optimiser would join the files of each in a different way.
+    as_it_is = {"enforce_metadata": False, "align_dataframes": False, "transform_divisions": False}
+    return list(
+        map_partitions(_pack, *lazy.values(), meta=(None, object), **as_it_is, **packing).to_delayed()
+    )
+
+
+def rows_of(arguments: Arguments, rows: slice) -> Arguments:
+    """Some rows of one part."""
+    return {
+        name: value if name == "classes" or not np.ndim(value) else getattr(value, "iloc", value)[rows]
+        for name, value in arguments.items()
+    }
 
 
 def tree_reduce(parts: list[Any], merge: Callable[[Any, Any], Any]) -> Any:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from scipy.special import logsumexp
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,7 +11,7 @@ from bayeszoo.core import options, progress
 from bayeszoo.core.errors import DataWarning, InputError, warn
 from bayeszoo.core.fingerprint import fingerprint, same
 from bayeszoo.core.records import Array, Draws
-from bayeszoo.core.threads import blocks
+from bayeszoo.core.threads import blocks, thread_map
 from bayeszoo.core.trace import MAX_TRACE_SIZE
 from bayeszoo.estimators.base import Estimator
 from bayeszoo.estimators.inputs import Batch
@@ -47,8 +46,17 @@ class Encoded:
         return np.ones(len(self)) if self.given is None else self.given
 
     def take(self, rows: slice | Array) -> "Encoded":
+        """Some rows, by position."""
         arrays = {name: value for name, value in vars(self).items() if name != "coords" and value is not None}
         return replace(self, **{name: value[rows] for name, value in arrays.items()})
+
+    def distinct(self) -> tuple["Encoded", slice | Array]:
+        """One row of each kind, weights aside, and where every row is among those."""
+        arrays = [array for array in (self.y, self.group, self.given) if array is not None]
+        if not all(isinstance(array, np.ndarray) for array in arrays):
+            return self, slice(None)
+        _, first, inverse = np.unique(np.column_stack(arrays), axis=0, return_index=True, return_inverse=True)
+        return self.take(first), inverse
 
 
 class RowEstimator(Estimator):
@@ -151,19 +159,25 @@ class RowEstimator(Estimator):
     # What the likelihood gives.
 
     def _row_blocks(self, draws: Draws, rows: Encoded) -> list[slice]:
-        """Runs of rows whose values under all the draws take about 16 MB."""
+        """Runs of rows whose values under all the draws take about 4 MB."""
         size = len(next(iter(draws.values()))) * int(np.prod(np.shape(rows.y)[1:]))
-        return blocks(len(rows), max(1, 2_000_000 // size))
+        return blocks(len(rows), max(1, 500_000 // size))
 
     def _averaged_log_likelihood(self, rows: Encoded) -> Array:
         """ln of each row's likelihood, averaged over the draws."""
-        draws, parts = self._posterior_draws(), []
+        draws, (rows, repeats) = self._posterior_draws(), rows.distinct()
+
+        def average(block: slice) -> Array:
+            # SciPy's logsumexp takes three times as long.
+            pointwise = self._log_likelihood(draws, rows.take(block))
+            top = np.nan_to_num(pointwise.max(axis=0), neginf=0)
+            pointwise = pointwise - top
+            update(block.stop)
+            with np.errstate(divide="ignore"):
+                return np.log(np.exp(pointwise, out=pointwise).mean(axis=0)) + top
+
         with progress.task("Scoring", len(rows)) as update:
-            for block in self._row_blocks(draws, rows):
-                pointwise = self._log_likelihood(draws, rows.take(block))
-                parts.append(logsumexp(pointwise, axis=0) - np.log(len(pointwise)))
-                update(block.stop)
-        return np.concatenate(parts)
+            return np.concatenate(thread_map(average, self._row_blocks(draws, rows)))[repeats]
 
     def _predictive_groups(self, draws: Draws, rows: Encoded, chains: int) -> dict[str, "xr.Dataset"]:
         """ArviZ's observed_data and posterior_predictive."""

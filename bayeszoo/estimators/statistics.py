@@ -2,17 +2,22 @@
 
 from collections.abc import Iterator
 from functools import reduce
-from itertools import chain
 from typing import Any, ClassVar, Self
 
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core import progress
 from bayeszoo.core.records import record
+from bayeszoo.core.threads import blocks, serial_blas, thread_map
 from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords, merge_coords, widen
-from bayeszoo.estimators.parts import Arguments, dask_parts, file_parts, tree_reduce
+from bayeszoo.estimators.parts import Arguments, dask_parts, file_parts, rows_of, tree_reduce
 from bayeszoo.estimators.rows import Encoded, RowEstimator
+
+#: The rows of a Dask collection that come to the caller, which learns the columns from them.
+_FIRST_ROWS = 10_000
+#: A file's chunk is small already, so its blocks need only suit the processor's cache.
+_STREAMED_ROWS = 2**16
 
 
 @record("tally")
@@ -31,6 +36,7 @@ class StatisticsEstimator(RowEstimator):
 
     tally_: Tally
 
+    _distributed = True
     #: Dimensions whose labels the first rows fix. Any other may gain labels from later rows.
     _fixed_dims: ClassVar[tuple[str, ...]] = ("column",)
 
@@ -75,31 +81,40 @@ class StatisticsEstimator(RowEstimator):
         """What a Dask worker does with a partition."""
         if not len(Batch.of(arguments)):
             return None
-        return reduce(
-            self._merge, (self._tally(block, known) for block in self._batch_of(arguments).split()), None
-        )
+        with serial_blas():
+            tallies = (self._tally(block, known) for block in self._batch_of(arguments).split())
+            return reduce(self._merge, tallies, None)
 
     def _merge_parts(self, first: Tally | None, second: Tally | None) -> Tally | None:
         return first if second is None else self._merge(first, second)
 
+    def _add_chunk(self, tally: Tally | None, chunk: Batch) -> Tally | None:
+        known = self._known(tally)
+        parts = thread_map(
+            lambda rows: self._tally(chunk.take(rows), known), blocks(len(chunk), _STREAMED_ROWS)
+        )
+        return reduce(self._merge, parts, tally)
+
     def _accumulate(self, tally: Tally | None, batch: Batch, rest: Any) -> Tally:
         """Add a batch and the parts after it: an iterator over a file's chunks, or Dask's delayed partitions."""
-        done, streamed = 0, isinstance(rest, Iterator)
+        done = 0
         with progress.task("Reading rows", len(batch) if rest is None else None) as update:
-            for part in chain([batch], map(self._batch_of, rest) if streamed else ()):
-                for block in part.split():
-                    tally = self._merge(tally, self._tally(block, self._known(tally)))
-                    update(done := done + len(block))
-            if rest and not streamed:
+            for block in batch.split():
+                tally = self._merge(tally, self._tally(block, self._known(tally)))
+                update(done := done + len(block))
+            if isinstance(rest, Iterator):
+                tally = reduce(self._add_chunk, map(self._batch_of, rest), tally)
+            elif rest:
                 from dask import delayed
 
-                tallies = [delayed(self._tally_part, pure=False)(part, self._known(tally)) for part in rest]
+                work, known = delayed(self._tally_part, pure=False), self._known(tally)
+                tallies = [work(part, known) for part in rest]
                 tally = self._merge_parts(tally, tree_reduce(tallies, self._merge_parts))
         assert tally is not None
         return tally
 
     def _at_hand(self, arguments: Arguments) -> Arguments:
-        """The first part that has rows, from which the columns are learnt. `_rest` hands `_ingest` the others."""
+        """The first rows, from which the columns are learnt. `_rest` hands `_ingest` the others."""
         if not self._can_stream():
             return super()._at_hand(arguments)
         if (chunks := file_parts(arguments)) is not None:
@@ -107,11 +122,15 @@ class StatisticsEstimator(RowEstimator):
             return next(chunks)
         if (parts := dask_parts(arguments)) is None:
             return arguments
-        first = parts.pop(0).compute()
-        while parts and not len(Batch.of(first)):
-            first = parts.pop(0).compute()
-        self._rest = parts
-        return first
+        from dask import delayed
+
+        while True:
+            part = parts.pop(0)
+            first = delayed(rows_of)(part, slice(_FIRST_ROWS)).compute()
+            if (length := len(Batch.of(first))) or not parts:
+                remainder = [delayed(rows_of)(part, slice(length, None))] if length == _FIRST_ROWS else []
+                self._rest = remainder + parts
+                return first
 
     def _can_stream(self) -> bool:
         """A formula takes its levels and its transforms' state from all the rows at once."""

@@ -13,6 +13,7 @@ from scipy import sparse
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.records import RECORDS, Array
 
+_PLAIN = (str, int, float, bool)
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 
 
@@ -25,6 +26,7 @@ class Encoder:
         self._sizes: dict[str, int] = defaultdict(int)
 
     def pools(self) -> dict[str, Array]:
+        """All arrays so far, end to end, by dtype."""
         return {dtype: np.concatenate(parts) for dtype, parts in self._pools.items()}
 
     def _array(self, array: Array) -> dict[str, Any]:
@@ -38,6 +40,7 @@ class Encoder:
         return {"array": [dtype, self._sizes[dtype] - array.size, array.shape]}
 
     def encode(self, value: Any) -> Any:
+        """A value that JSON can hold. A type that JSON lacks becomes an object with one key."""
         match value:
             case np.generic():
                 return self.encode(value.item())
@@ -46,7 +49,7 @@ class Encoder:
             case np.ndarray():
                 return self._array(value)
             case list() | range():
-                return [self.encode(item) for item in value]
+                return [item if type(item) in _PLAIN else self.encode(item) for item in value]
             case tuple() | set() | frozenset():
                 kind = next(name for name, cls in _COLLECTIONS.items() if isinstance(value, cls))
                 return {kind: self.encode(list(value))}
@@ -81,10 +84,13 @@ class Encoder:
 
 @dataclasses.dataclass(frozen=True)
 class Decoder:
+    """Undoes `Encoder`, given the file's named arrays and its pools."""
+
     named: Mapping[str, Array]
     pools: Mapping[str, Array]
 
     def decode(self, value: Any) -> Any:
+        """The value that was encoded."""
         if isinstance(value, list):
             return [self.decode(item) for item in value]
         if not isinstance(value, dict):

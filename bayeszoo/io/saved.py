@@ -11,17 +11,27 @@ import xarray as xr
 from bayeszoo.core.errors import InputError
 from bayeszoo.io.atomic import PathLike, write_atomically
 from bayeszoo.io.codec import Decoder, Encoder
-from bayeszoo.registry import CONCEPTS
+from bayeszoo.registry import CONCEPTS, concept_of
 
 FORMAT_VERSION = 1
 
 
-def write(
-    path: PathLike, concept: str, options: dict[str, Any], state: dict[str, Any], posterior: xr.Dataset | None
-) -> None:
-    """A sampled fit's draws go once, into the group "posterior", where ArviZ finds them."""
+def _options_and_state(model: Any) -> list[dict[str, Any]]:
+    options = model.get_params(deep=False)
+    state = {
+        name: value
+        for name, value in model.__getstate__().items()
+        if name not in options and not name.startswith(("_sklearn", "_metadata"))
+    }
+    if isinstance(options["random_state"], np.random.Generator | np.random.RandomState):
+        options["random_state"] = None
+    return [options, state]
+
+
+def write(path: PathLike, model: Any, posterior: xr.Dataset | None) -> None:
+    """Save an estimator. A sampled fit's draws go once, into the group "posterior", where ArviZ finds them."""
     encoder = Encoder({str(name): draws.data for name, draws in (posterior or {}).items()})
-    text = json.dumps(encoder.encode([options, state])).encode()
+    text = json.dumps(encoder.encode(_options_and_state(model))).encode()
     arrays = {"json": np.frombuffer(text, np.uint8), **encoder.pools()}
     groups = {"bayeszoo": xr.Dataset({name: (f"{name}_index", array) for name, array in arrays.items()})}
     if posterior is not None:
@@ -36,7 +46,7 @@ def write(
     tree.attrs = {
         "bayeszoo_format": FORMAT_VERSION,
         "bayeszoo_version": version("bayeszoo"),
-        "model": concept,
+        "model": concept_of(model).name,
     }
     checksums = {
         f"/{group}": {name: {"fletcher32": True} for name, values in content.items() if values.size}
@@ -45,8 +55,8 @@ def write(
     write_atomically(path, tree.to_netcdf(engine="h5netcdf", encoding=checksums))
 
 
-def read(path: PathLike) -> tuple[Any, dict[str, Any], dict[str, Any]]:
-    """The estimator class, its options and its state."""
+def read(path: PathLike) -> Any:
+    """The estimator in a file."""
     file = Path(path).expanduser()
     if not file.is_file():
         raise InputError(f"There is no file {path}.")
@@ -66,8 +76,10 @@ def read(path: PathLike) -> tuple[Any, dict[str, Any], dict[str, Any]]:
             )
         cls = CONCEPTS[concept].load()  # Importing it registers the records that the state holds.
         options, state = Decoder(named, pools).decode(json.loads(pools["json"].tobytes()))
+        model = cls(**options)
+        vars(model).update(state)
     except (InputError, PermissionError):
         raise
     except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{path} is not a saved bayeszoo model, or it is damaged or cut short.") from error
-    return cls, options, state
+    return model

@@ -11,6 +11,7 @@ import pytest
 import bayeszoo as bz
 from bayeszoo.cli.main import run
 from bayeszoo.io.table import Table, formats
+from bayeszoo.io.table.selection import Selection
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame({"x": RNG.normal(size=600), "z": RNG.normal(size=600), "n": RNG.poisson(2, 600)}).assign(
@@ -53,7 +54,7 @@ def test_a_scanned_file_gives_the_in_memory_fit(name, tmp_path, monkeypatch):
 
 def test_the_cli_streams_a_large_file_and_still_gives_a_verdict(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(Table, "is_large", True)
-    monkeypatch.delattr(Table, "read")
+    monkeypatch.setattr(Selection, "compute", None)
     for k in range(3):
         FRAME[200 * k : 200 * k + 200].to_parquet(tmp_path / f"part{k}.parquet")
     assert run(f"check gamma-poisson {tmp_path} -c n --groups site --seed 0 --json".split()) == 0
@@ -117,11 +118,7 @@ def test_a_worker_may_die_during_the_fit(client, tmp_path):
 @pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, pd.DataFrame.to_csv])
 def test_the_cli_takes_a_scheduler(client, write, tmp_path, capsys):
     write(FRAME, tmp_path / "data", index=False)
-    assert (
-        run(
-            f"fit gamma-poisson {tmp_path}/data -c n --groups site --json --scheduler {client.scheduler.address}".split()
-        )
-        == 0
-    )
+    line = f"fit gamma-poisson {tmp_path}/data -c n --groups site --json --scheduler"
+    assert run([*line.split(), client.scheduler.address]) == 0
     means = {row: values["mean"] for row, values in json.loads(capsys.readouterr().out)["summary"].items()}
     assert means == pytest.approx(summary("gamma", FRAME)["mean"].to_dict())

@@ -1,5 +1,8 @@
 """Give a column of text cells its type: numbers, true/false, or labels."""
 
+import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,39 +13,42 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayeszoo.core.errors import InputError
+from bayeszoo.io.table.numbers import bare, decimal_marks, is_number, plain_numbers, unit_of
 
 #: Gaps in any column, and the further words that are gaps only among numbers.
 GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "?")
 NUMBER_GAPS = (*GAPS, "none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "missing", "<na>")
 _ANSWERS = {"yes": True, "true": True, "no": False, "false": False}
-
-_SPACES = "' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
-
-
-def _number_pattern(decimal: str) -> str:
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{',' if decimal == '.' else '.'}{_SPACES}]\d{{3}})+)"
-    number = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?|inf|infinity"
-    signed = rf"[+\-\x{{2212}}]?([$€£¥]\s?)?-?({number})([\s\x{{a0}}]?[%$€£¥])?"
-    return rf"(?i)^({signed}|\({signed}\))$"
-
-
-def is_number(cells: Any, decimal: str) -> Any:
-    return pc.match_substring_regex(cells, _number_pattern(decimal))
+#: A column with more distinct cells than this is free text, whose spellings are left alone.
+_MOST_LABELS = 1000
+_SAMPLE = 2000
 
 
 def is_gap(cells: Any, words: Iterable[str] = NUMBER_GAPS) -> Any:
+    """Which cells are empty, or one of the words in any case."""
     return pc.or_(pc.is_null(cells), pc.is_in(pc.utf8_lower(cells), pa.array(words, cells.type)))
 
 
-def _count(mask: Any) -> int:
-    return int(pc.sum(mask).as_py() or 0)
+def folded(text: str) -> str:
+    """What spellings share that differ only in case, spacing, or the way that accents are stored."""
+    return unicodedata.normalize("NFC", " ".join(text.casefold().split()))
 
 
-def decimal_marks(distinct: Any) -> set[str]:
-    """The decimal mark, if a column's distinct cells are numbers under only one of the two."""
-    filled = distinct.filter(pc.invert(is_gap(distinct)))
-    fitting = {mark for mark in ".," if len(filled) and _count(is_number(filled, mark)) == len(filled)}
-    return fitting if len(fitting) == 1 else set()
+def sample_of(cells: Any) -> Any:
+    """Evenly spaced cells that are not gaps."""
+    cells = cells.drop_null()
+    cells = cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE + 1))
+    return cells.filter(pc.invert(is_gap(cells)))
+
+
+def _any(cells: Any, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+
+
+def _is_code(sample: Any) -> bool:
+    """Whether digits name things: postcodes with their leading zeros, or IDs too long for an integer."""
+    one_width = len(pc.unique(pc.utf8_length(sample))) == 1
+    return (one_width and _any(sample, r"^0\d+$")) or _any(sample, r"^(\d{20,}|9[2-9]\d{17})$")
 
 
 @dataclass
@@ -50,39 +56,42 @@ class Column:
     """How one column is read. The first rows decide, and later ones must fit.
 
     kind: "number", "boolean", "label", or "text", which is left as typed.
-    decimal: "." or ","; None while nothing has shown which.
+    decimal: "." or ","; None while nothing has shown which. unit: what follows the numbers, such as "kg".
     """
 
     name: str
     kind: str
     decimal: str | None = None
     gaps: tuple[str, ...] = GAPS
+    unit: str = ""
     spellings: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, name: str, cells: Any, decimal: str | None, as_text: bool) -> "Column":
+        """Judge a column by its first cells. `decimal` is the file's mark, if that is known."""
         if as_text:
             return cls(name, "text", gaps=("",))
-        filled = cells.filter(pc.invert(is_gap(cells)))
-        numbers = filled.filter(pc.or_(is_number(filled, "."), is_number(filled, ",")))
-        if 2 * len(numbers) >= len(filled) and (len(numbers) or _count(is_gap(cells, GAPS)) == len(cells)):
-            padded = (
-                _count(pc.match_substring_regex(filled, r"^0\d+$"))
-                and len(pc.unique(pc.utf8_length(filled))) == 1
-            )
-            if padded:  # Codes such as postcodes.
+        sample = sample_of(cells)
+        if len(sample) and plain_numbers(sample) is not None:
+            numbers, unit = sample, ""
+        else:
+            unit = unit_of(sample)
+            numbers = pc.utf8_rtrim_whitespace(pc.replace_substring(sample, unit, "")) if unit else sample
+            numbers = numbers.filter(pc.or_(is_number(numbers, "."), is_number(numbers, ",")))
+        if len(numbers) and 2 * len(numbers) >= len(sample):
+            if _is_code(sample) and not _any(sample, r"\d[.,]\d"):
                 return cls(name, "label")
-            own = decimal_marks(pc.unique(numbers))
-            return cls(name, "number", decimal or next(iter(own), None), NUMBER_GAPS)
-        distinct = pc.unique(filled)
-        words = distinct.to_pylist() if len(distinct) <= 1000 else None
-        if words is None:
+            return cls(name, "number", decimal or next(iter(decimal_marks(numbers)), None), NUMBER_GAPS, unit)
+        distinct = pc.unique(cells)
+        if len(distinct) > _MOST_LABELS:
             return cls(name, "text")
-        if {word.lower() for word in words} <= {"true", "false"} and _count(is_gap(cells, GAPS)) + len(
-            filled
-        ) == len(cells):
+        words = distinct.filter(pc.invert(is_gap(distinct, GAPS))).to_pylist()
+        if not words:
+            return cls(name, "number", decimal, NUMBER_GAPS)
+        if {word.lower() for word in words} <= {"true", "false"}:
             return cls(name, "boolean")
         # Among codes such as EU and US, NA is North America or Namibia.
+        words = [word for word in words if word.lower() not in NUMBER_GAPS]
         codes = any(len(word) > 1 for word in words) and all(
             word.isupper() and len(word) <= 5 and word.lower() not in _ANSWERS for word in words
         )
@@ -92,79 +101,74 @@ class Column:
         if (first := pc.index(bad, True).as_py()) >= 0:
             raise InputError(f"Column {self.name!r}, line {lines[first]}: {cells[first].as_py()!r} {trouble}")
 
-    def _numbers(self, cells: Any, lines: pd.Index) -> Any:
-        plain = pc.match_substring_regex(cells, r"^-?\d+(\.\d+)?$" if self.decimal == "." else r"^-?\d+$")
-        if pc.all(plain).as_py() is not False:
-            return pc.cast(cells, pa.float64())
-        advice = f"is not a number. Correct it, or read the column as labels with --text {self.name!r}."
-        if self.decimal is None:
-            self.decimal = next(iter(decimal_marks(pc.unique(cells))), None)
-        if self.decimal is None:
-            self._refuse(
-                cells, pc.invert(pc.or_(is_number(cells, "."), is_number(cells, ","))), lines, advice
-            )
-            unclear = "could have a decimal mark or a thousands separator. Say which with --decimal . or --decimal ,"
-            self._refuse(cells, pc.match_substring_regex(cells, "[.,]"), lines, unclear)
-        decimal = self.decimal or "."
-        other = is_number(cells, "," if decimal == "." else ".")
-        wrong = pc.invert(is_number(cells, decimal))
-        self._refuse(
-            cells,
-            pc.and_(wrong, other),
-            lines,
-            f"does not use the file's decimal mark, {decimal!r}. Correct it, or set --decimal.",
-        )
-        self._refuse(cells, wrong, lines, advice)
-        percent = pc.match_substring(cells, "%")
-        if pc.any(percent).as_py():
-            self._refuse(cells, pc.invert(percent), lines, "has no % sign, unlike other cells of the column.")
-        bare = pc.replace_substring_regex(cells, rf"[()%$€£¥+{_SPACES}{',' if decimal == '.' else '.'}]", "")
-        bare = pc.replace_substring(pc.replace_substring(bare, "\N{MINUS SIGN}", "-"), ",", ".")
-        factor = pc.if_else(pc.starts_with(cells, "("), -1.0, 1.0)
-        return pc.divide(pc.multiply(pc.cast(bare, pa.float64()), factor), pc.if_else(percent, 100.0, 1.0))
+    def _without_gaps(self, cells: Any) -> Any:
+        return pc.if_else(is_gap(cells, self.gaps), None, cells)
 
-    def _one_spelling(self, cells: Any, lines: pd.Index) -> Any:
-        """Give labels that differ only in case, and yes beside true, their commonest spelling."""
-        counted = sorted(
-            pc.value_counts(cells.drop_null()).to_pylist(), key=lambda pair: (-pair["counts"], pair["values"])
+    def _written_numbers(self, typed: Any, lines: pd.Index) -> Any:
+        """Numbers with separators, signs or units around them."""
+        cells = pc.replace_substring_regex(typed, rf"\s*{re.escape(self.unit)}$", "") if self.unit else typed
+        advice = f"is not a number. Correct it, or read the column as labels with --text {self.name!r}."
+        self.decimal = self.decimal or next(iter(decimal_marks(cells)), None)
+        mark = self.decimal or "."
+        if not pc.all(fits := is_number(cells, mark), min_count=0).as_py():
+            either = pc.or_(fits, is_number(cells, "," if mark == "." else "."))
+            self._refuse(typed, pc.invert(either), lines, advice)
+        if self.decimal is None:
+            unclear = "could have a decimal mark or a thousands separator. Say which with --decimal . or --decimal ,"
+            self._refuse(typed, pc.match_substring_regex(cells, "[.,]"), lines, unclear)
+        other = f"does not use the file's decimal mark, {mark!r}. Correct it, or set --decimal."
+        self._refuse(typed, pc.invert(fits), lines, other)
+        if pc.any(percent := pc.match_substring(cells, "%")).as_py():
+            self._refuse(typed, pc.invert(percent), lines, "has no % sign, unlike other cells of the column.")
+        return bare(cells, mark)
+
+    def _numbers(self, cells: Any, lines: pd.Index) -> Any:
+        found = plain_numbers(cells, self.decimal)
+        if found is None:
+            cells = self._without_gaps(cells)
+            found = plain_numbers(cells, self.decimal)
+        values = (self._written_numbers(cells, lines) if found is None else found).to_numpy(False)
+        if (np.abs(values) >= 2**53).any() and not _any(cells, r"[^\d-]|\d{20}"):
+            whole = pc.cast(cells, pa.int64())  # As floats, long IDs would merge.
+            return pd.array(whole.to_pylist(), "Int64") if whole.null_count else whole.to_numpy()
+        return (
+            values.astype(np.int64) if np.all((values == np.rint(values)) & (abs(values) < 2**53)) else values
         )
-        words = [pair["values"] for pair in counted]
-        answers = all(word.lower() in _ANSWERS for word in words)
-        meant = []
-        for word in words:
-            key = str(_ANSWERS[word.lower()]) if answers else " ".join(word.casefold().split())
-            first = self.spellings.setdefault(key, word)
-            usual = all(w in (w.lower(), w.upper(), w.title(), w.capitalize()) for w in (word, first))
-            if first != word and not (answers or key in ("y", "n") or (usual and len(key) > 2)):
+
+    def _booleans(self, cells: Any, lines: pd.Index) -> Any:
+        cells = self._without_gaps(cells)
+        places = pc.index_in(pc.utf8_lower(cells), pa.array(list(_ANSWERS), cells.type))
+        trouble = f"is neither true nor false. Correct it, or use --text {self.name!r}."
+        self._refuse(cells, pc.and_(pc.is_null(places), pc.is_valid(cells)), lines, trouble)
+        truth = pa.array(_ANSWERS.values()).take(places)
+        return pd.array(truth.to_numpy(False), "boolean") if truth.null_count else truth.to_numpy(False)
+
+    def _labels(self, cells: Any, lines: pd.Index) -> Any:
+        """Give labels that differ only in case, and yes beside true, their commonest spelling."""
+        encoded = pc.dictionary_encode(cells)
+        words = self._without_gaps(encoded.dictionary).to_pylist()
+        counts = Counter(dict(zip(words, np.bincount(encoded.indices.drop_null()).tolist(), strict=True)))
+        del counts[None]
+        answers, meant = all(word.lower() in _ANSWERS for word in counts), {}
+        for word in sorted(counts, key=lambda word: (-counts[word], word)):
+            key = str(_ANSWERS[word.lower()]) if answers else folded(word)
+            meant[word] = first = self.spellings.setdefault(key, word)
+            if first != word and not (answers or _one_label(word, first)):
                 trouble = f"and {first!r} may be one label. Spell them alike, or keep both with --text {self.name!r}."
                 self._refuse(cells, pc.equal(cells, word), lines, trouble)
-            meant.append(first)
-        return (
-            cells if meant == words else pa.array(meant).take(pc.index_in(cells, pa.array(words, cells.type)))
-        )
+        return pd.array(pa.array(map(meant.get, words), pa.large_string()).take(encoded.indices), dtype="str")
 
     def convert(self, cells: Any, lines: pd.Index) -> pd.Series:
-        cells = pc.if_else(is_gap(cells, self.gaps), None, cells)
-        if self.kind == "number":
-            values = self._numbers(cells, lines).to_numpy(zero_copy_only=False)
-            whole = np.all((values == np.rint(values)) & (np.abs(values) < 2**53))
-            return pd.Series(values.astype(np.int64) if whole else values, lines, name=self.name)
-        if self.kind == "boolean":
-            lower = pc.utf8_lower(cells)
-            known = pc.or_(pc.is_null(cells), pc.is_in(lower, pa.array(list(_ANSWERS), cells.type)))
-            self._refuse(
-                cells,
-                pc.invert(known),
-                lines,
-                f"is neither true nor false. Correct it, or use --text {self.name!r}.",
-            )
-            truth = pc.or_(pc.equal(lower, "true"), pc.equal(lower, "yes"))
-            return pd.Series(
-                truth.to_numpy(zero_copy_only=False),
-                lines,
-                "boolean" if truth.null_count else bool,
-                self.name,
-            )
-        if self.kind == "label":
-            cells = self._one_spelling(cells, lines)
-        return pd.Series(pd.array(cells, dtype="str"), lines, name=self.name)
+        """One chunk's cells as a Series, or an error that names the first cell that does not fit."""
+        if self.kind == "text":
+            return pd.Series(pd.array(self._without_gaps(cells), dtype="str"), lines, name=self.name)
+        read = {"number": self._numbers, "boolean": self._booleans, "label": self._labels}[self.kind]
+        return pd.Series(read(cells, lines), lines, name=self.name, copy=False)
+
+
+def _one_label(*spellings: str) -> bool:
+    """Whether the difference is a typist's. In short or mixed-case codes, such as genotypes, case has a meaning."""
+    words = {unicodedata.normalize("NFC", " ".join(word.split())) for word in spellings}
+    usual = all(word in (word.lower(), word.upper(), word.title(), word.capitalize()) for word in words)
+    key = folded(spellings[0])
+    return len(words) == 1 or key in ("y", "n", "no") or (usual and len(key) > 2)

@@ -74,6 +74,7 @@ def text_cells(
     encoding: str | None,
     header: int | None,
 ) -> Cells:
+    """A delimited text file. `open_file` gives its bytes afresh, and each option that is None is found out."""
     with open_file() as file:
         sample = file.read(CHUNK_BYTES)
     if len(sample) == CHUNK_BYTES:  # Cut between characters, in UTF-16 as well.
@@ -140,6 +141,8 @@ def text_cells(
                 for row in skipped:
                     _refuse_ragged(row, mark, numbers.max(initial=0))
                 done += len(batch)
+                if len(batch):
+                    _refuse_open_quote(batch.columns, mark, numbers[-1])
                 yield numbers, batch.columns
 
     return Cells(found.names, chunks, {";": None}.get(mark, "."))
@@ -148,10 +151,20 @@ def text_cells(
 def _refuse_ragged(row: Any, mark: str, last_data_line: int) -> None:
     """A line of another width is an error, unless it is blank, or a note below the table."""
     footnote = row.actual_columns == 1 and row.number > last_data_line and len(row.text.split()) > 1
-    if row.text.strip(f'{mark} \t"\x1a') and not footnote and not row.text.startswith("#"):
+    if row.text.strip(f'{mark} \t"`\x1a') and not footnote and not row.text.startswith("#"):
         raise InputError(
             f"Line {row.number} has {row.actual_columns} cells, but the table has {row.expected_columns} columns: "
             f"{row.text[:60]!r}. Correct it, or set --delimiter, --decimal or --header."
+        )
+
+
+def _refuse_open_quote(columns: list[Any], mark: str, line: int) -> None:
+    """A quotation mark that is never closed takes the rest of the file into the last cell."""
+    cell = columns[-1][-1].as_py() or ""
+    first, *rest = cell.splitlines() or [""]
+    if rest and cell[-1] in "\r\n" and rest[0].count(mark) == len(columns) - 1:
+        raise InputError(
+            f"Line {line}: the quotation mark before {first[:40]!r} is never closed. Correct it."
         )
 
 
@@ -160,6 +173,7 @@ def _as_text(value: Any) -> str:
 
 
 def excel_cells(source: Any, sheet: str | None, header: int | None) -> Cells:
+    """One sheet of a workbook, which is read whole."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayeszoo.core.errors import InputError
-from bayeszoo.io.table.cells import NUMBER_GAPS, is_number
+from bayeszoo.io.table.cells import NUMBER_GAPS
+from bayeszoo.io.table.numbers import is_number
 
 
 @dataclass(frozen=True)

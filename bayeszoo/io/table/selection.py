@@ -13,6 +13,7 @@ class Selection:
 
     @property
     def names(self) -> list[str]:
+        """The columns' names, be they one or many."""
         return [self.key] if isinstance(self.key, str) else self.key
 
     def compute(self) -> Any:

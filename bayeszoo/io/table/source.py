@@ -2,30 +2,37 @@
 
 import csv
 import re
+import shutil
 import sys
+import tempfile
+import weakref
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayeszoo.core import options
-from bayeszoo.core.errors import DataWarning, InputError, nearest, warn
+from bayeszoo.core.errors import InputError, nearest
 from bayeszoo.io.atomic import PathLike
-from bayeszoo.io.table.cells import Column, decimal_marks
+from bayeszoo.io.table.body import data_rows
+from bayeszoo.io.table.cells import Column, folded, sample_of
 from bayeszoo.io.table.formats import Cells, excel_cells, text_cells
+from bayeszoo.io.table.numbers import decimal_marks
+from bayeszoo.io.table.parquet import Parquet
 from bayeszoo.io.table.selection import Selection
 
-_TOTAL = re.compile(r"(grand |overall )?(totals?|sum):?", re.IGNORECASE)
-_PARQUET_CELLS = 2**21
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 class Table:
-    """A file, a folder of Parquet files, or "-" for standard input. `read_table` explains the options."""
+    """A file, a folder of Parquet files, or "-" for standard input. `read_table` explains the options.
+
+    `columns` lists the names, and `text` holds those whose cells stay as typed.
+    """
 
     def __init__(
         self,
@@ -38,29 +45,45 @@ class Table:
         header: int | None = None,
         sheet: str | None = None,
     ) -> None:
-        self.path, self._decimal = (
-            Path(path).expanduser(),
-            decimal and options.one_of("decimal", decimal, (".", ",")),
-        )
-        self._piped = sys.stdin.buffer.read() if str(path) == "-" else None
-        if self._piped is None and not self.path.exists():
+        self.path = self._file = Path(path).expanduser()
+        self._decimal = decimal and options.one_of("decimal", decimal, (".", ","))
+        if str(path) == "-":
+            self._spool(sys.stdin.buffer)
+        elif not self.path.exists():
             raise InputError(f"There is no file {path}.")
-        if self._piped is None and not (self.path.is_file() or self.path.is_dir()):
-            self._piped = self.path.read_bytes()  # A pipe can be read only once.
-        self._cells: Cells | None = None
+        elif not (self.path.is_file() or self.path.is_dir()):
+            with self.path.open("rb") as pipe:
+                self._spool(pipe)
         with self._explained():
-            start = b"PAR1" if self.path.is_dir() else self._open(raw=True).read(4)
-            self._compression = "gzip" if start[:2] == b"\x1f\x8b" else None
-            if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-                self._cells = excel_cells(self._open(), sheet, header)
-            elif start != b"PAR1":
-                self._cells = text_cells(self._open, delimiter, decimal, encoding, header)
-            self.columns = self._cells.names if self._cells else self._parquet_columns()
+            self._source = self._recognise(delimiter, encoding, header, sheet)
+        self.columns: list[str] = self._source.names
+        self._names = set(self.columns)
         self.text = {self.column(name) for name in ([text] if isinstance(text, str) else text)}
 
-    def _open(self, raw: bool = False) -> Any:
-        source = self.path if self._piped is None else pa.py_buffer(self._piped)
-        return pa.input_stream(source, compression=None if raw else self._compression)
+    def _spool(self, pipe: BinaryIO) -> None:
+        """A pipe can be read only once, so it is copied to a file that lasts as long as this object."""
+        folder = tempfile.mkdtemp(prefix="bayeszoo-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self._file = Path(folder, "input")
+        with self._file.open("wb") as file:
+            shutil.copyfileobj(pipe, file)
+
+    def _recognise(
+        self, delimiter: str | None, encoding: str | None, header: int | None, sheet: str | None
+    ) -> Cells | Parquet:
+        file, start = self._file, b"PAR1"
+        if not file.is_dir():
+            with file.open("rb") as opened:
+                start = opened.read(4)
+        self._compression = compression = "gzip" if start[:2] == b"\x1f\x8b" else None
+        if start == b"PAR1":
+            return Parquet(file)
+        if start in _WORKBOOKS:
+            with file.open("rb") as opened:
+                return excel_cells(opened, sheet, header)
+        return text_cells(
+            lambda: pa.input_stream(file, compression), delimiter, self._decimal, encoding, header
+        )
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -69,144 +92,81 @@ class Table:
         except InputError:
             raise
         except (pa.ArrowException, OSError, UnicodeError, LookupError, csv.Error) as error:
-            advice = (
-                " Name its encoding with --encoding." if re.search("UTF8|codec|encoding", str(error)) else ""
-            )
-            raise InputError(f"{self.path} cannot be read: {str(error).splitlines()[0]}.{advice}") from error
-
-    @cached_property
-    def _parquet(self) -> Any:
-        import pyarrow.dataset as ds
-
-        if self._piped is not None:
-            return ds.dataset(ds.ParquetFileFormat().make_fragment(pa.py_buffer(self._piped)).to_table())
-        return ds.dataset(self.path, format="parquet", partitioning="hive")
-
-    def _parquet_columns(self) -> list[str]:
-        return [name for name in self._parquet.schema.names if not name.startswith("__index_level_")]
+            cause = str(error).partition("\n")[0].rstrip(".")
+            advice = " Name its encoding with --encoding." if re.search("UTF8|codec|encoding", cause) else ""
+            raise InputError(f"{self.path} cannot be read: {cause}.{advice}") from error
 
     def column(self, name: str) -> str:
         """The file's own spelling of a column's name."""
-        alike = [column for column in self.columns if column.casefold() == name.strip().casefold()]
-        if name in self.columns or len(alike) == 1:
-            return name if name in self.columns else alike[0]
-        raise InputError(f"{self.path} has no column {name!r}. {nearest(name, self.columns)}")
+        if name in self._names:
+            return name
+        alike = [column for column in self.columns if folded(column) == folded(str(name))]
+        if len(alike) != 1:
+            raise InputError(f"{self.path} has no column {name!r}. {nearest(name, self.columns)}")
+        return alike[0]
 
     def __getitem__(self, key: str | Sequence[str]) -> Selection:
-        return Selection(
-            self, self.column(key) if isinstance(key, str) else [self.column(name) for name in key]
-        )
+        return Selection(self, self.column(key) if isinstance(key, str) else list(map(self.column, key)))
 
     @property
     def is_parquet_on_disk(self) -> bool:
-        return self._cells is None and self._piped is None
+        """Whether other processes can read it as Parquet under `path`."""
+        return isinstance(self._source, Parquet) and self._file == self.path
 
     @property
     def is_large(self) -> bool:
         """Whether reading it whole could take more than a few hundred megabytes."""
-        if self._cells is None:
-            return bool(self._parquet.count_rows() * len(self.columns) > 20_000_000)
-        size = self.path.stat().st_size if self._piped is None else len(self._piped)
-        return size * (10 if self._compression else 1) > 50_000_000
+        if isinstance(self._source, Parquet):
+            return len(self._source) * len(self.columns) > 20_000_000
+        return self._file.stat().st_size * (10 if self._compression else 1) > 50_000_000
 
-    def _rows(self) -> Iterator[tuple[pd.Index, list[Any]]]:
-        """Chunks of trimmed cells, without blank rows and a closing row of totals."""
-        assert self._cells is not None
-        held, seen = None, 0
-        for numbers, columns in self._cells.chunks():
-            columns = [pc.utf8_trim_whitespace(column) for column in columns]
-            if len(columns) == 1:
-                filled = pc.is_valid(columns[0])
-                keep = filled.to_numpy(zero_copy_only=False)
-                if keep.any() and (
-                    inner := int((~keep[keep.argmax() : len(keep) - keep[::-1].argmax()]).sum())
-                ):
-                    warn(
-                        DataWarning(
-                            f"Skipped {inner:,} empty lines. With one column, they may be missing values."
-                        )
-                    )
-            else:
-                filled = reduce(pc.or_, (pc.not_equal(column.fill_null(""), "") for column in columns))
-            keep = filled.to_numpy(zero_copy_only=False)
-            if keep.any() or held is None:
-                if held is not None and len(held[0]):
-                    yield held
-                held = pd.Index(numbers[keep], name="line"), [column.filter(filled) for column in columns]
-                seen += len(held[0])
-        lines, columns = held or (pd.Index([], name="line"), [pa.array([], pa.string())] * len(self.columns))
-        if seen > 2 and len(lines):
-            label = next(((column, cell) for column in columns if (cell := column[-1].as_py())), None)
-            if (
-                label
-                and _TOTAL.fullmatch(label[1])
-                and pc.index(label[0], label[1]).as_py() == len(lines) - 1
-            ):
-                warn(DataWarning(f"Left out line {lines[-1]}, which holds totals."))
-                lines, columns = lines[:-1], [column[:-1] for column in columns]
-        yield lines, columns
+    def _decimal_mark(self, columns: list[Any], usual: str | None) -> str | None:
+        """The mark that the file's numbers show, or else its format's usual one; None if there is doubt."""
+        samples = [sample_of(column) for column in columns]
+        if usual and not any(
+            pc.any(pc.match_substring_regex(sample, r"^[^a-zA-Z]*\d,\d")).as_py() for sample in samples
+        ):
+            return usual
+        marks = set().union(*map(decimal_marks, samples))
+        return marks.pop() if len(marks) == 1 else None
 
-    def _readers(self, columns: list[Any]) -> dict[str, Column]:
-        assert self._cells is not None
-        decimal = self._decimal
-        if decimal is None:
-            marks = set().union(*(decimal_marks(pc.unique(column)) for column in columns))
-            quoted_commas = any(
-                pc.any(pc.match_substring_regex(c, r"^[^a-zA-Z]*\d,\d")).as_py() for c in columns
-            )
-            decimal = (
-                marks.pop() if len(marks) == 1 else None if marks or quoted_commas else self._cells.decimal
-            )
-        return {
-            name: Column.of(name, cells, decimal, name in self.text)
-            for name, cells in zip(self.columns, columns, strict=True)
-        }
+    def _text_chunks(self, source: Cells, wanted: list[str], lenient: bool) -> Iterator[pd.DataFrame]:
+        readers = None
+        for lines, columns in data_rows(source.chunks(), len(self.columns)):
+            cells, typed, errors = dict(zip(self.columns, columns, strict=True)), {}, {}
+            if readers is None:
+                decimal = self._decimal or self._decimal_mark(columns, source.decimal)
+                readers = [Column.of(name, cells[name], decimal, name in self.text) for name in wanted]
+            for name, reader in zip(wanted, readers, strict=True):
+                try:
+                    typed[name] = reader.convert(cells[name], lines)
+                except InputError as error:
+                    if not lenient:
+                        raise
+                    typed[name], errors[name] = Column(name, "text").convert(cells[name], lines), str(error)
+            frame = pd.DataFrame(typed, lines)
+            frame.attrs = {"errors": errors} if errors else {}
+            yield frame
 
     def chunks(self, columns: Sequence[str] | None = None, lenient: bool = False) -> Iterator[pd.DataFrame]:
         """The named columns, or all, a few megabytes at a time. Text files are indexed by line number.
 
         If `lenient`, a column that cannot be typed stays text, and its error goes into `attrs["errors"]`.
         """
-        wanted = self.columns if columns is None else list(dict.fromkeys(map(self.column, columns)))
+        names = self.columns if columns is None else [columns] if isinstance(columns, str) else columns
+        wanted = list(dict.fromkeys(map(self.column, names)))
         with self._explained():
-            if self._cells is None:
-                yield from self._parquet_chunks(wanted)
-                return
-            readers = None
-            for lines, cells in self._rows():
-                readers = readers or self._readers(cells)
-                by_name, typed, errors = dict(zip(self.columns, cells, strict=True)), {}, {}
-                for name in wanted:
-                    try:
-                        typed[name] = readers[name].convert(by_name[name], lines)
-                    except InputError as error:
-                        if not lenient:
-                            raise
-                        typed[name], errors[name] = (
-                            Column(name, "text").convert(by_name[name], lines),
-                            str(error),
-                        )
-                frame = pd.DataFrame(typed, lines)
-                frame.attrs = {"errors": errors} if errors else {}
-                yield frame
-
-    def _parquet_chunks(self, wanted: list[str]) -> Iterator[pd.DataFrame]:
-        size, done = max(_PARQUET_CELLS // max(len(wanted), 1), 1), 0
-        for batch in self._parquet.to_batches(
-            columns=wanted, batch_size=size, batch_readahead=1, fragment_readahead=1
-        ):
-            frame = batch.to_pandas(ignore_metadata=True, split_blocks=True)
-            frame.index += done
-            done += len(frame)
-            yield frame
-        if not done:
-            yield self._parquet.schema.empty_table().select(wanted).to_pandas(ignore_metadata=True)
+            if isinstance(self._source, Parquet):
+                yield from self._source.chunks(wanted, self.text)
+            else:
+                yield from self._text_chunks(self._source, wanted, lenient)
 
     def as_typed(self) -> pd.DataFrame:
         """Every column for writing back: numbers as numbers, and anything doubtful as the text it was."""
         return pd.concat(self.chunks(lenient=True))
 
     def read(self, columns: Sequence[str] | None = None) -> pd.DataFrame:
+        """The named columns, or all, in one piece."""
         return pd.concat(self.chunks(columns))
 
 
