@@ -215,17 +215,18 @@ def _ordinary(name, rng):
                 "X": rng.multinomial(60, rng.dirichlet(np.full(3, 0.3), 200) @ topics)
             }
         case "bayesian-network":
-            a = rng.integers(3, size=n + 20)
-            b = (a + rng.poisson(0.3, len(a))) % 3
-            return {"edges": [("a", "b"), ("b", "c")]}, {
-                "X": pd.DataFrame({"a": a, "b": b, "c": rng.random(len(a)) < 0.2 + 0.3 * b})
-            }
-    states = {"a": [0, 1], "b": [0, 1]}
-    ring = [
-        bz.Factor({f"x{k}": states["a"], f"x{(k + 1) % 12}": states["b"]}, rng.gamma(3, size=(2, 2)))
-        for k in range(12)
+            edges = [("a", "b"), ("a", "c"), ("b", "d"), ("c", "d")]
+            shapes = {"a": (3,), "b": (3, 2), "c": (3, 2), "d": (2, 2, 3)}
+            tables = {v: rng.dirichlet(np.full(s[-1], 2.0), s[:-1]) for v, s in shapes.items()}
+            if (kind := rng.integers(3)) == 0:
+                return {"edges": edges, "tables": tables}, {"evidence": {"d": int(rng.integers(3))}}
+            frame = bz.BayesianNetwork(edges, tables).sample(n + 100, random_state=rng)
+            return {"edges": edges}, {"X": frame.mask(rng.random(frame.shape) < 0.1 * (kind == 2))}
+    side = int(rng.integers(3, 8))
+    pairs = [(k, k + 1) for k in range(side**2) if (k + 1) % side] + [
+        (k, k + side) for k in range(side**2 - side)
     ]
-    return {"factors": ring}, {}
+    return {"factors": [(pair, np.exp(rng.normal(0, 0.5, (2, 2)))) for pair in pairs]}, {"evidence": {0: 1}}
 
 
 def samplers():

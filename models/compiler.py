@@ -8,17 +8,21 @@ except that a long exponential tail is drawn in smoothly, so that one step size 
 The fields of nutpie's CompiledPyMCModel are not public, which is why pyproject.toml pins its version.
 """
 
+import inspect
 import warnings
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
 
 import numba
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from numba import types
 from nutpie.compile_pymc import CompiledPyMCModel, address_as_void_pointer
 from pytensor.graph import graph_replace, rewrite_graph
+from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 
 from bayeszoo.core.records import Array
 
@@ -132,14 +136,20 @@ def compile_density(model: pm.Model, free: list[str], data: list[str]) -> Densit
         arguments.append(f"carray(pointer({base}header[{slot}]), ({shape}), np.{variable.dtype})")
         slot += 1 + variable.ndim
     scope = {
+        "__name__": __name__,
         "np": np,
         "move": _move,
         "carray": numba.carray,
         "pointer": address_as_void_pointer,
         "function": function.vm.jit_fn,
     }
-    exec(_ENTRY_POINT.format(length=slot, arguments=", ".join(arguments)), scope)
+    source = _ENTRY_POINT.format(length=slot, arguments=", ".join(arguments))
+    # Linking the graph into the entry point takes longer than a small fit, so that is cached on disk too.
+    graph = CACHED_SRC_FUNCTIONS.get(function.vm.jit_fn.py_func)
+    key = graph and sha256((graph + source + inspect.getsource(_move.py_func)).encode()).hexdigest()
+    entry = compile_numba_function_src(source, "entry", scope, cache_key=key)
+    cached = key is not None and pytensor.config.numba__cache
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Cannot cache compiled function", numba.NumbaWarning)
         signature = types.int64(types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)
-        return Density(numba.cfunc(signature)(scope["entry"]), [variable.dtype for variable in inputs])
+        return Density(numba.cfunc(signature, cache=cached)(entry), [variable.dtype for variable in inputs])

@@ -10,10 +10,9 @@ from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core import options, progress
-from bayeszoo.core.errors import ConvergenceWarning, InputError, warn
+from bayeszoo.core.errors import ConvergenceWarning, InputError, listing, warn
 from bayeszoo.core.fingerprint import same
 from bayeszoo.core.records import Array
-from bayeszoo.estimators.inputs import listing
 from bayeszoo.estimators.rows import Encoded, RowEstimator
 
 #: Above this Pareto shape, importance sampling cannot estimate a row's leave-one-out density.

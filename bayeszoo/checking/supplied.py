@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, listing
 from bayeszoo.core.records import Array
 from bayeszoo.core.trace import Trace
-from bayeszoo.estimators.inputs import listing
 from bayeszoo.estimators.labels import positions
 from bayeszoo.estimators.layout import Layout
 
 
-def _open(path: str | os.PathLike[str]) -> xr.DataTree:
+def open_draws(path: str | os.PathLike[str]) -> xr.DataTree:
     try:
         return xr.load_datatree(path, engine="h5netcdf")
     except (OSError, ValueError) as error:
@@ -53,7 +52,7 @@ def supplied_trace(idata: Any, layout: Layout, names: Mapping[str, str] | None =
 
     `names` maps the model's variable names to those in `idata`.
     """
-    tree = _open(idata) if isinstance(idata, str | os.PathLike) else idata
+    tree = open_draws(idata) if isinstance(idata, str | os.PathLike) else idata
     if not isinstance(tree, Mapping):
         raise InputError(
             f"idata must be a DataTree, a Dataset, a dict of arrays or a path, not a {type(idata).__name__}."
