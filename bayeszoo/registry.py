@@ -46,18 +46,27 @@ CONCEPTS = {
             family="groups",
         ),
         Concept("gaussian", "gaussian", "Gaussian", "means and covariances", family="groups"),
-        Concept("linear-regression", "linear_regression", "LinearRegression", "predict a number"),
+        Concept(
+            "linear-regression", "linear_regression", "LinearRegression", "predict a number", family="design"
+        ),
         Concept(
             "logistic-regression",
             "logistic_regression",
             "LogisticRegression",
             "predict a class",
             "corrected Laplace",
+            family="design",
         ),
         Concept(
-            "gaussian-discriminant", "gaussian_discriminant", "GaussianDiscriminant", "classes as Gaussians"
+            "gaussian-discriminant",
+            "gaussian_discriminant",
+            "GaussianDiscriminant",
+            "classes as Gaussians",
+            family="supervised",
         ),
-        Concept("naive-bayes", "naive_bayes", "NaiveBayes", "classes from mixed columns"),
+        Concept(
+            "naive-bayes", "naive_bayes", "NaiveBayes", "classes from mixed columns", family="supervised"
+        ),
         Concept("gaussian-mixture", "mixture", "GaussianMixture", "clusters", "EM", _GIBBS_FIRST),
         Concept("lda", "lda", "LatentDirichletAllocation", "topics in text", "variational EM", _GIBBS_FIRST),
         Concept(

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 import bayeszoo as bz
+from bayeszoo.core.threads import serial_blas
 from benchmarks.harness import best_time, fresh, least_ess, main, row, timed
 
 ROWS = {"linear": 100_000, "logistic": 20_000}
@@ -30,14 +31,15 @@ def correlated(rows: int, columns: int = 20, seed: int = 0) -> tuple[np.ndarray,
 def data(name: str, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     X, line = correlated(ROWS[name], seed=seed)
     rng = np.random.default_rng(seed + 100)
-    return X, line + rng.standard_normal(len(X)) if name == "linear" else (
-        rng.logistic(size=len(X)) < line
-    ) * 1
+    if name == "linear":
+        return X, line + rng.standard_normal(len(X))
+    return X, (rng.logistic(size=len(X)) < line).astype(int)
 
 
 def time_ours(name: str) -> None:
     """Print the effective draws a second of a process's first fit, and of a refit to new data."""
-    import pymc  # noqa: F401  (neither side's time includes importing it)
+    import nutpie  # noqa: F401  (neither side's time includes importing these two)
+    import pymc  # noqa: F401
 
     cls, rates = {"linear": bz.LinearRegression, "logistic": bz.LogisticRegression}[name], []
     for seed in (0, 1):
@@ -47,15 +49,16 @@ def time_ours(name: str) -> None:
     print(json.dumps(rates))
 
 
-def time_peer(name: str, rows: int | None = None, **nuts: Any) -> None:
+def time_peer(name: str, **nuts: Any) -> None:
     """Print the hand-written model's effective draws a second.
 
     It runs two full chains on two cores. Four would take twice as long for twice the draws, and compile no
     longer, so the time of everything but the sampler is halved.
     """
+    import nutpie  # noqa: F401
     import pymc as pm
 
-    X, y = (values[:rows] for values in data(name))
+    X, y = data(name)
 
     def run() -> Any:
         with pm.Model():
@@ -66,11 +69,11 @@ def time_peer(name: str, rows: int | None = None, **nuts: Any) -> None:
                 pm.Normal("y", line, pm.HalfNormal("sigma", 2.5), observed=pm.Data("seen", y))
             else:
                 pm.Bernoulli("y", logit_p=line, observed=pm.Data("seen", y))
-            return pm.sample(
-                1000, tune=400, chains=2, cores=2, nuts_sampler="nutpie", nuts=nuts, random_seed=0, quiet=True
-            )
+            lengths = {"draws": 1000, "tune": 400, "chains": 2, "cores": 2, "blas_cores": None}
+            return pm.sample(**lengths, nuts_sampler="nutpie", nuts=nuts, random_seed=0, quiet=True)
 
-    seconds, idata = timed(run)
+    with serial_blas():  # Each chain has a core, so BLAS's own threads would only slow it.
+        seconds, idata = timed(run)
     sampling = idata["posterior"].attrs["sampling_time"]
     print(json.dumps(least_ess(idata) / (sampling + (seconds - sampling) / 2)))
 
@@ -99,11 +102,11 @@ def logistic() -> None:
 
 def linear_low_rank() -> None:
     """The peer with the mass matrix that suits correlated columns."""
-    _sampling("linear", (2, None), "adaptation='low_rank'")
+    _sampling("linear", (None, None), "adaptation='low_rank'")
 
 
 def logistic_low_rank() -> None:
-    _sampling("logistic", (2, None), "adaptation='low_rank'")
+    _sampling("logistic", (None, None), "adaptation='low_rank'")
 
 
 def cold() -> None:

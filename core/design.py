@@ -6,10 +6,11 @@ intercept; P is its length and p the number of columns.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.records import Array, record
@@ -52,6 +53,31 @@ class Factor:
             columns *= np.sqrt(weights)
         return cls(float(length if weights is None else weights.sum()), first + mean, triangle(columns.T))
 
+    @classmethod
+    def with_levels(cls, values: Array, weights: Array, level: Array, levels: int, at: int) -> "Factor":
+        """The factor of values (n, c) with an indicator for each of the levels, put before column `at`.
+
+        Within a level the indicators are constant, so they enter only through the levels' means and are
+        never written out for each row. The weights must be positive.
+        """
+        first, counts = values[0], np.bincount(level, weights, levels)
+        values, seen = values - first, np.flatnonzero(counts)
+        shares = sparse.csc_array(
+            (weights / counts[level], level, np.arange(len(level) + 1)), (levels, len(level))
+        )
+        means = shares @ values
+        values -= means[level]
+        values *= np.sqrt(weights)[:, None]
+
+        def beside(numbers: Array, marks: Array) -> Array:
+            return np.concatenate([numbers[..., :at], marks, numbers[..., at:]], axis=-1)
+
+        within, between = triangle(values), beside(means[seen], seen[:, None] == np.arange(levels))
+        mean = np.average(between, axis=0, weights=counts[seen])
+        between = np.sqrt(counts[seen, None]) * (between - mean)
+        root = triangle(np.vstack([between, beside(within, np.zeros((len(within), levels)))]))
+        return cls(float(counts.sum()), beside(first, np.zeros(levels)) + mean, root)
+
     def merge(self, other: "Factor") -> "Factor":
         """The factor of both sets of rows."""
         if not (self.count and other.count):
@@ -63,6 +89,8 @@ class Factor:
 
     def take(self, columns: Array) -> "Factor":
         """The factor of the given columns, where -1 stands for a new column of zeros."""
+        if np.array_equal(columns, np.arange(len(self.mean))):
+            return self
         known = columns >= 0
         return Factor(self.count, self.mean[columns] * known, triangle(self.root[:, columns] * known))
 
@@ -143,10 +171,12 @@ class CoefficientPrior:
 
     @property
     def intercept(self) -> bool:
+        """Whether the model has one."""
         return self.intercept_variance is not None
 
     @property
     def proper(self) -> bool:
+        """Whether no direction is flat."""
         return len(self.coef_root) == len(self.coef_mean) and self.intercept_variance != np.inf
 
     @property
@@ -155,7 +185,7 @@ class CoefficientPrior:
         inverse = np.linalg.inv(self.coef_root)
         return inverse @ inverse.T
 
-    @property
+    @cached_property
     def coef_sd(self) -> Array:
         """Each coefficient's sd (p,) under a proper prior."""
         return norms(np.linalg.inv(self.coef_root).T)

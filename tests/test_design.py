@@ -1,5 +1,7 @@
 """The triangular factor, the design matrix and formulas."""
 
+import tracemalloc
+
 import formulaic
 import numpy as np
 import pandas as pd
@@ -11,6 +13,9 @@ from sklearn.model_selection import cross_val_score
 
 import bayeszoo as bz
 from bayeszoo.core.design import Factor
+from bayeszoo.core.supervised import Table
+from bayeszoo.core.threads import cores
+from bayeszoo.estimators.design.matrix import factor_of
 from tests.supervised.support import mixed
 
 X, Y, KIND = mixed()
@@ -28,6 +33,35 @@ def test_merged_factors_hold_the_weighted_scatter(rows, columns, cut, origin):
     np.testing.assert_allclose(merged.mean - origin, np.average(values, 0, weights), atol=1e-6)
     gaps = values - np.average(values, 0, weights)
     np.testing.assert_allclose(merged.root.T @ merged.root, gaps.T * weights @ gaps, atol=1e-5)
+
+
+@given(st.integers(1, 40), st.lists(st.integers(1, 6), min_size=1, max_size=3), st.sampled_from([0, 1e8]))
+def test_levels_give_the_factor_of_their_indicators(rows, sizes, origin):
+    rng, ends = np.random.default_rng(rows), np.cumsum([0, *sizes])
+    codes = rng.integers(ends[:-1], ends[1:], (rows, len(sizes)), dtype=np.int32)
+    numbers, y, weight = origin + rng.normal(size=(rows, 2)), rng.normal(size=rows), rng.uniform(0.5, 2, rows)
+    found = factor_of(Table(numbers, codes, numbers[:, :0]), list(map(slice, ends[:-1], ends[1:])), y, weight)
+    values = np.column_stack([numbers - origin, (codes[..., None] == np.arange(ends[-1])).any(axis=1), y])
+    mean = np.average(values, 0, weight)
+    np.testing.assert_allclose(found.mean - origin * (np.arange(len(mean)) < 2), mean, atol=1e-7)
+    np.testing.assert_allclose(
+        found.root.T @ found.root, (values - mean).T * weight @ (values - mean), atol=1e-10
+    )
+
+
+def test_predictions_never_hold_the_whole_matrix_of_indicators():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"shop": pd.Categorical(rng.integers(400, size=60_000))})
+    y = frame["shop"].cat.codes % 7 + rng.normal(size=len(frame))
+    tracemalloc.start()
+    model = bz.LinearRegression().fit(frame, y)
+    score, densities = model.score(frame, y), model.log_predictive(frame, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert score == pytest.approx(1 - ((y - y.groupby(frame["shop"]).transform("mean")).var() / y.var()))
+    assert densities.mean() == pytest.approx(-np.log(2 * np.pi * np.e) / 2, abs=0.02)
+    # Each thread holds up to three arrays of 16 MB.
+    assert peak < (cores() + 0.5) * 3 * 2**24
 
 
 @pytest.mark.parametrize("intercept", [True, False])
@@ -129,10 +163,12 @@ def test_an_unseen_level_is_the_mixture_of_the_known_ones():
         bz.LinearRegression(formula="a + site").fit(X, Y).predict(row.assign(site="east"))
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("formula", [None, "a + site + b + flag"])
 @pytest.mark.parametrize("cls", [bz.LinearRegression, bz.LogisticRegression])
-def test_a_categorical_sets_the_baseline_and_its_empty_levels_go(cls):
+def test_a_categorical_sets_the_baseline_and_its_empty_levels_go(cls, formula):
     frame = X.assign(site=pd.Categorical(X.site, ["east", "west", "north", "moon", "south"]))
-    model = cls(prior="flat", method="analytic").fit(frame, Y > 6)
+    model = cls(formula=formula, prior="flat", method="analytic").fit(frame, Y > 6)
     assert model.coords_["column"] == ("a", "site[T.north]", "site[T.south]", "b", "flag")
     same = cls(prior="flat", method="analytic").fit(model.design_matrix(frame), Y > 6)
     np.testing.assert_allclose(model.point_estimates()["mle"], same.point_estimates()["mle"])

@@ -96,6 +96,7 @@ def test_the_published_wells_figures(shared, method, columns, medians, spreads):
         )
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_mode_is_scikit_learns(classes):
     X, _, y = mixed(classes=classes)

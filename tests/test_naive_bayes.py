@@ -25,11 +25,11 @@ def every_kind(rows=40):
     return X.assign(aa=rng.poisson(1 + (y == "q")), bb=rng.poisson(2, rows), cc=rng.poisson(1, rows)), y
 
 
+@pytest.mark.parametrize("dtype", [str, pd.CategoricalDtype(["red", "green", "blue"])])
 @pytest.mark.parametrize("class_prior", [[0.4, 0.6], {"Y": 0.6, "N": 0.4}])
-def test_gaps_and_unseen_levels_are_marginalised_out(class_prior):
-    model = bz.NaiveBayes(class_prior=class_prior).fit(
-        {"colour": ["red", "red", None, "blue", "blue"]}, list("YYYNN")
-    )
+def test_gaps_and_unseen_levels_are_marginalised_out(class_prior, dtype):
+    colour = pd.Series(["red", "red", None, "blue", "blue"], dtype=dtype, name="colour")
+    model = bz.NaiveBayes(class_prior=class_prior).fit(colour, list("YYYNN"))
     with pytest.warns(bz.DataWarning, match="'green' in column 'colour'"):
         p = model.predict_proba({"colour": ["red", None, "green"]})
     np.testing.assert_allclose(p[:, 1], [9 / 11, 3 / 5, 3 / 5])

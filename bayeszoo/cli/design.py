@@ -3,8 +3,7 @@
 from typing import Any
 
 from bayeszoo.cli import adapter
-from bayeszoo.core.errors import InputError
-from bayeszoo.estimators.inputs import listing
+from bayeszoo.core.errors import InputError, listing
 from bayeszoo.io.table import Table
 
 

@@ -1,6 +1,7 @@
 """Linear regression: y ~ Normal(intercept + x . coef, sigma^2), under a normal-inverse-gamma prior."""
 
-from functools import cached_property, reduce
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -19,16 +20,17 @@ from bayeszoo.core.linear_regression import Prior, factorise, freedom, make_prio
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.supervised import Table
-from bayeszoo.core.threads import blocks, thread_map
+from bayeszoo.core.threads import serial_blas
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators import inputs
 from bayeszoo.estimators.base import Description, Example, Seed, interval_levels, seed_from
 from bayeszoo.estimators.design.base import Regression
-from bayeszoo.estimators.design.matrix import indicators, require_width
+from bayeszoo.estimators.design.matrix import factor_of, require_width
 from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords
 from bayeszoo.estimators.rows import Encoded
 from bayeszoo.estimators.statistics import StatisticsEstimator
+from bayeszoo.estimators.supervised.columns import Predictors
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -89,21 +91,20 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
 
     # Statistics: the factor of the numbers, an indicator for every level, and y.
 
+    def _batch_of(self, arguments: dict[str, Any]) -> Predictors:
+        batch = super()._batch_of(arguments)
+        if hasattr(self, "schema_") and self.formula_ is None and self.schema_.level_dims:
+            # A merge costs the cube of the number of levels, however few rows it joins.
+            return replace(batch, least=min(2**18, 2**21 // self.n_features_in_))
+        return batch
+
     def _read_target(self, batch: Batch, known: Coords) -> tuple[Array, Coords]:
         return inputs.real(self._response(batch).column("y"), "y"), {}
 
     def _statistics(self, rows: Encoded) -> Factor:
-        table, levels = rows.given, sum(map(len, rows.coords.values()))
-        require_width(table.numbers.shape[1], self.schema_, rows.coords)
-        width, weighted = table.numbers.shape[1] + levels + 1, np.any(rows.weight != 1)
-
-        def factor(part: slice) -> Factor:
-            marks = indicators(table.codes[part], levels)
-            return Factor.of(
-                table.numbers[part], marks, rows.y[part], weights=rows.weight[part] if weighted else None
-            )
-
-        return reduce(Factor.merge, thread_map(factor, blocks(len(rows), max(2**17 // width, 4 * width))))
+        require_width(rows.given.numbers.shape[1], self.schema_, rows.coords)
+        runs = self.schema_.level_slices(rows.coords) if self.formula_ is None else []
+        return factor_of(rows.given, runs, rows.y, rows.weight)
 
     def _columns_among(self, statistics: Factor, old: Coords, new: Coords) -> Array:
         """Where the numbers, the new levels and y are in statistics with the old levels, or -1."""
@@ -161,18 +162,21 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
 
     # Results.
 
+    @cached_property
+    def _closed_form(self) -> Posterior:
+        """The exact posterior, which a sampled fit needs only for its mode, its notes and leave-one-out."""
+        with serial_blas():
+            return self._solve() if self.solution_ is None else self.solution_
+
     def _fitted(self) -> Posterior:
         """The posterior in closed form or, for a sampled fit, the one with the moments of the draws."""
         check_is_fitted(self)
         if self.trace_ is None:
             return self.solution_
-        center, draws = (
-            self._factor.mean[:-1] * self.prior_.coefficients.intercept,
-            self._with_coef(self._posterior_draws()),
-        )
-        return linear_regression.matched(
-            draws, center, self.prior_.noise_variance, freedom(self._factor, self.prior_)
-        )
+        center, draws = self._factor.mean[:-1] * self._intercept, self._with_coef(self._posterior_draws())
+        dof = freedom(self._factor, self.prior_)
+        with serial_blas():
+            return linear_regression.matched(draws, center, self.prior_.noise_variance, dof)
 
     @property
     def coef_(self) -> Array:
@@ -203,12 +207,12 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
         return self.solution_.log_evidence
 
     def _point_estimates(self) -> tuple[Draws, Draws]:
-        return linear_regression.maximum_likelihood(self._factor, self.prior_), linear_regression.mode(
-            self._solve()
-        )
+        with serial_blas():
+            mle = linear_regression.maximum_likelihood(self._factor, self.prior_)
+        return mle, linear_regression.mode(self._closed_form)
 
     def _describe(self) -> Description:
-        prior, fit = self.prior_, self._solve()
+        prior, fit = self.prior_, self._closed_form
         known = prior.noise_variance is not None
         if known:
             noise = f"sigma^2 = {prior.noise_variance:.4g}, known"
@@ -251,9 +255,7 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
         """The posterior mean (n,) of each row's y. `return_std` adds the predictive sd, which includes the noise."""
         fit = self._fitted()
         if not return_std:
-            return self._each_block(
-                X, lambda table: linear_regression.expected(fit, self.design_.matrix(table))
-            )
+            return self._each_block(X, partial(self._line, linear_regression.location(fit)))
         widening = np.array(
             [1.0, linear_regression.student(fit.dof, 0.0, 1.0).std() if fit.dof > 2 else np.inf]
         )
@@ -275,11 +277,6 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
         means = self._each_block(X, lambda table: self._line(draws, table).T).T
         return rng.normal(means, self._sigma(draws))
 
-    def _line(self, draws: Draws, table: Table) -> Array:
-        """(S, n)."""
-        draws = self._with_coef(draws)
-        return draws["coef"] @ self.design_.matrix(table).T + np.reshape(draws.get("intercept", 0.0), (-1, 1))
-
     def _sigma(self, draws: Draws) -> Array:
         return draws["sigma"][:, None] if "sigma" in draws else np.sqrt(self.prior_.noise_variance)
 
@@ -291,14 +288,14 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R^2 of `predict`, on the scale of the formula's left side if there is one."""
-        rows = self._new_rows({"X": X, "y": y, "sample_weight": sample_weight})
-        expected = linear_regression.expected(self._fitted(), self.design_.matrix(rows.given))
-        return float(r2_score(rows.y, expected, sample_weight=rows.weight))
+        truth, predicted, weight = self._scored(X, y, sample_weight)
+        return float(r2_score(inputs.real(truth, "y"), predicted, sample_weight=weight))
 
     def log_predictive(self, X: Any, y: Any = None) -> Array:
         """The log posterior predictive density (n,) of each row's y."""
         rows, fit = self._new_rows({"X": X, "y": y}), self._fitted()
-        return linear_regression.student(fit.dof, *self._moments(fit, rows.given).T).logpdf(rows.y)
+        moments = self._each_rows(rows, lambda part: self._moments(fit, part.given))
+        return linear_regression.student(fit.dof, *moments.T).logpdf(rows.y)
 
     def leave_one_out(self, *args: Any, **kwargs: Any) -> Array:
         """The exact log density (n,) of each row's y given all the others, under `prior_`.
@@ -310,15 +307,11 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
     def _exact_leave_one_out(self, rows: Encoded) -> Array:
         if np.any(rows.weight < 1):
             raise InputError("To leave out one copy of a row, each sample_weight must be 0, or 1 or more.")
-        fit, parts = self._solve(), (rows.take(part) for part in blocks(len(rows), 2**14))
-        return np.concatenate(
-            [linear_regression.leave_one_out(fit, self.design_.matrix(p.given), p.y) for p in parts]
+        fit = self._closed_form
+        return self._each_rows(
+            rows, lambda part: linear_regression.leave_one_out(fit, self.design_.matrix(part.given), part.y)
         )
 
-    def _predict_table(self, arguments: dict[str, Any], length: int) -> pd.DataFrame:
-        """What the CLI writes for new rows."""
-        (mean, sd), (lower, upper) = (
-            self.predict(arguments["X"], return_std=True),
-            self.predict_interval(arguments["X"]),
-        )
+    def _predictions(self, X: Any) -> pd.DataFrame:
+        (mean, sd), (lower, upper) = self.predict(X, return_std=True), self.predict_interval(X)
         return pd.DataFrame({"expected": mean, "sd": sd, "lower": lower, "upper": upper})

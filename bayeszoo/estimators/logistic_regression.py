@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_softmax
-from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.analytic import importance, logistic_regression
@@ -15,14 +15,13 @@ from bayeszoo.core.logistic_regression import Cases, Problem, make_prior, proble
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.supervised import Table, count_levels
+from bayeszoo.core.threads import serial_blas
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators.base import Description, Example, Seed
 from bayeszoo.estimators.design.base import Regression
 from bayeszoo.estimators.design.matrix import require_width
-from bayeszoo.estimators.inputs import Batch
-from bayeszoo.estimators.labels import Coords
 from bayeszoo.estimators.rows import Encoded
-from bayeszoo.estimators.supervised.base import Classifier
+from bayeszoo.estimators.supervised.classifier import Classifier
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -92,9 +91,6 @@ class LogisticRegression(Regression, Classifier):
         )
 
     # Reading.
-
-    def _read_target(self, batch: Batch, known: Coords) -> tuple[Array, Coords]:
-        return super()._read_target(self._response(batch), known)
 
     def _take_rows(self, arguments: dict[str, Any]) -> None:
         rows = self._read_all(arguments)
@@ -180,12 +176,18 @@ class LogisticRegression(Regression, Classifier):
         """The effective sample size behind the reference's least precise mean or variance."""
         return self._weighted("ess_").ess
 
-    def _point_estimates(self) -> tuple[Draws, Draws]:
-        if self.estimates_ is not None:
-            return self.estimates_
+    @cached_property
+    def _modes(self) -> tuple[Draws, Draws]:
         whitened = self._problem
-        mle, mode = logistic_regression.maximum_likelihood(whitened), logistic_regression.mode(whitened)[0]
+        with serial_blas():
+            mle, mode = (
+                logistic_regression.maximum_likelihood(whitened),
+                logistic_regression.mode(whitened)[0],
+            )
         return whitened.variables(mle), whitened.variables(mode)
+
+    def _point_estimates(self) -> tuple[Draws, Draws]:
+        return self.estimates_ or self._modes
 
     def __getstate__(self) -> dict[str, Any]:
         # The point estimates need the rows, which are not stored.
@@ -213,6 +215,10 @@ class LogisticRegression(Regression, Classifier):
 
     # New rows.
 
+    def _row_width(self) -> int:
+        classes = len(self.coords_["class"])
+        return classes * (classes + super()._row_width())
+
     def _scorer(self) -> Callable[[Table], Array]:
         if self.trace_ is None:
             draws, mean = self.solution_.thinned(_PREDICTIVE_DRAWS), self.solution_.mean
@@ -222,25 +228,12 @@ class LogisticRegression(Regression, Classifier):
         return lambda table: predictive.log_probabilities(self.design_.matrix(table))
 
     def _class_logits(self, draws: Draws, table: Table) -> Array:
-        draws = self._with_coef(draws)
-        logits = draws["coef"] @ self.design_.matrix(table).T + np.expand_dims(
-            draws.get("intercept", 0.0), -1
-        )
+        logits = self._line(draws, table)
         return logits if logits.ndim == 3 else np.stack([np.zeros_like(logits), logits], axis=1)
 
     def _log_likelihood(self, draws: Draws, rows: Encoded) -> Array:
         return log_softmax(self._class_logits(draws, rows.given), axis=1)[:, rows.y, np.arange(len(rows))]
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`. A formula's left side may stand in for y."""
-        check_is_fitted(self)
-        batch = self._batch_of({"X": X, "y": y, "sample_weight": sample_weight})
-        truth = self._response(batch.complete(None)).column("y")
-        return float(
-            accuracy_score(truth, self.predict(batch["X"]), sample_weight=batch.tables.get("sample_weight"))
-        )
-
     def log_predictive(self, X: Any, y: Any = None) -> Array:
         """The log posterior predictive probability (n,) of each row's class."""
-        rows = self._new_rows({"X": X, "y": y})
-        return self._scorer()(rows.given)[rows.y, np.arange(len(rows))]
+        return self._own_scores(self._new_rows({"X": X, "y": y}))

@@ -13,14 +13,14 @@ from bayeszoo.analytic.supervised import Parts
 from bayeszoo.core import naive_bayes as shared
 from bayeszoo.core import options
 from bayeszoo.core.counts import Dirichlet, Events, Gamma, default_rate, log_factorial
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, listing, nearest
 from bayeszoo.core.gaussian import Moments
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import GAUSSIAN, Extremes, Table
 from bayeszoo.estimators.base import Description, Example, Seed
 from bayeszoo.estimators.gaussian import chosen_prior, prior_in_words
 from bayeszoo.estimators.grouped import in_words
-from bayeszoo.estimators.inputs import Batch, as_label, listing, nearest
+from bayeszoo.estimators.inputs import Batch, as_label
 from bayeszoo.estimators.rows import Encoded
 from bayeszoo.estimators.supervised.columns import Documents, Predictors, Schema, kinds_of, names_of
 from bayeszoo.estimators.supervised.generative import GenerativeClassifier, log_shares

@@ -12,13 +12,14 @@ from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn.base import clone
 
-from bayeszoo.core.errors import ConvergenceWarning, InputError
+from bayeszoo.core.errors import ConvergenceWarning, InputError, nearest
 from bayeszoo.estimators import inputs
-from bayeszoo.estimators.inputs import Batch, as_label, nearest
+from bayeszoo.estimators.inputs import Batch, as_label
 from bayeszoo.estimators.logistic_regression import LogisticRegression
-from bayeszoo.estimators.supervised.base import Classifier
+from bayeszoo.estimators.supervised.classifier import Classifier
 from bayeszoo.estimators.supervised.columns import kinds_of
-from bayeszoo.plots.style import COLOURS, DATA, plain, styled
+from bayeszoo.plots.style import COLOURS, DATA, Plot, plain, styled
+from bayeszoo.plots.twins import twin_plots
 
 _POINTS = 2000
 _REFIT_ROWS = 20_000
@@ -140,9 +141,20 @@ def plot_boundary(*models: Any, X: Any = None, y: Any = None, columns: Sequence[
     return figure
 
 
-def can_draw_boundary(model: Any) -> bool:
+def _can_draw_boundary(model: Any) -> bool:
     """Whether a fit holds rows of a few classes, with two columns of numbers."""
     if model._batch is None or sparse.issparse(model._batch["X"]):
         return False
     batch = some(model._batch, _REFIT_ROWS).complete("drop")
     return 1 < batch.column("y").nunique() <= len(COLOURS) and len(number_columns(batch["X"])) > 1
+
+
+def report_plots(sampled: Any, reference: Any, table: pd.DataFrame) -> dict[str, Plot]:
+    """For a generative classifier: the usual plots, then the decision boundary beside logistic regression's."""
+    plots = twin_plots(sampled, reference, table)
+    if _can_draw_boundary(reference):
+        caption = (
+            "The likeliest class given just these two columns; the colour fades where that is uncertain."
+        )
+        plots["boundary"] = Plot("Decision boundary", caption, lambda: plot_boundary(reference))
+    return plots

@@ -66,3 +66,13 @@ def test_a_target_at_odds_with_the_formula_is_refused(cli):
         "formula predicts 'y'"
         in cli("fit linear-regression numbers.csv --target a --formula y~b", code=2).err
     )
+
+
+@pytest.mark.parametrize(("name", "y"), [("linear-regression", Y), ("gaussian-discriminant", (Y > 6) * 1)])
+def test_under_drop_rows_with_gaps_keep_their_place_in_the_predictions(cli, name, y):
+    X.assign(a=X.a.mask(X.index == 1), y=y).to_csv("gaps.csv", index=False)
+    cli(f"fit {name} gaps.csv --target y --missing drop --save model.nc")
+    assert "1 of 60 rows have missing values" in cli("predict model.nc gaps.csv --output out.csv").err
+    written = pd.read_csv("out.csv").iloc[:, 5:]
+    assert written.loc[1].isna().all()
+    np.testing.assert_allclose(written.drop(1).iloc[:, 0], bz.load("model.nc").predict(X.drop(1)), rtol=1e-5)

@@ -127,6 +127,23 @@ def test_gaps_in_y_are_an_error_or_are_dropped(model):
     pd.testing.assert_frame_equal(dropped.summary(), clone(model).fit(X.drop(2), y.drop(2)).summary())
 
 
+@pytest.mark.filterwarnings("ignore:Left out")
+@every_model
+def test_under_drop_a_table_with_gaps_can_be_cross_validated(model):
+    X, y = data_for(model, 150)
+    X, dropping = X.assign(a=X.a.mask(X.index % 10 == 0)), clone(model).set_params(missing="drop")
+    assert cross_val_score(dropping, X, y, cv=3, error_score="raise").mean() > 0.4
+    kept = X.index if isinstance(model, bz.NaiveBayes) else X.dropna().index
+    assert dropping.fit(X, y).score(X, y) == dropping.score(X.loc[kept], y[kept])
+
+
+@every_model
+def test_a_row_number_among_the_columns_is_noticed(model):
+    X, y = data_for(model)
+    with pytest.warns(bz.DataWarning, match="'index'"):
+        clone(model).fit(X.reset_index(), y)
+
+
 @every_model
 def test_a_stray_word_among_numbers_is_not_a_category(model):
     X, y = data_for(model)

@@ -10,13 +10,13 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core.design import CoefficientPrior, Undetermined
-from bayeszoo.core.errors import InputError
-from bayeszoo.core.records import Array
+from bayeszoo.core.errors import InputError, listing
+from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import Table
 from bayeszoo.estimators import inputs, labels
 from bayeszoo.estimators.design.matrix import Design, require_width
 from bayeszoo.estimators.grouped import NOTABLE_PRIOR_SHARE, in_words
-from bayeszoo.estimators.inputs import Batch, listing
+from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords
 from bayeszoo.estimators.layout import as_index
 from bayeszoo.estimators.rows import Encoded
@@ -90,7 +90,7 @@ class Regression(SupervisedEstimator):
                 codes, seen = labels.encode(X[name], "X")
                 columns[name] = pd.Categorical.from_codes(
                     codes, as_index(seen), getattr(X[name].dtype, "ordered", False)
-                )
+                ).remove_unused_categories()
             else:
                 columns[name] = inputs.real(X[name], "X")
         return pd.DataFrame(columns, X.index, copy=False)
@@ -142,15 +142,17 @@ class Regression(SupervisedEstimator):
         if self.formula_ is not None:
             self.design_ = Design.plain(self.formula_.names)
         else:
-            parts = zip(self.schema_.level_dims, self.schema_.level_slices(self.coords_), strict=True)
-            self.coords_ = self.coords_ | {
-                dim: tuple(
-                    level for level, share in zip(self.coords_[dim], shares[part], strict=True) if share > 0
-                )
-                for dim, part in parts
-            }
+            self.coords_ = self.schema_.without_empty_levels(self.coords_, shares)
             self.design_ = Design.of(self.schema_, self.coords_, shares[shares > 0], self._intercept)
         self.coords_ = self.coords_ | {"column": self.design_.names}
+
+    def _row_width(self) -> int:
+        return len(self.design_.names) + 1
+
+    def _line(self, values: Draws, table: Table) -> Array:
+        """intercept + x . coef, (..., n), for values with any leading axes."""
+        values = self._with_coef(values)
+        return self.design_.times(table, values["coef"]) + np.expand_dims(values.get("intercept", 0.0), -1)
 
     def design_matrix(self, X: Any) -> pd.DataFrame:
         """The columns (n, p) that the coefficients multiply, under their names."""
@@ -171,9 +173,9 @@ class Regression(SupervisedEstimator):
         intercept = {"intercept": outer} if self._intercept else {}
         return intercept | ({"coef": (*outer, "column")} if self.design_.names else {})
 
-    def _with_coef(self, draws: dict[str, Array]) -> dict[str, Array]:
+    def _with_coef(self, draws: Draws) -> Draws:
         """A formula of only an intercept has no variable `coef`, but the numerics expect an empty one."""
-        return draws if "coef" in draws else draws | {"coef": np.zeros((*draws["intercept"].shape, 0))}
+        return draws if "coef" in draws else draws | {"coef": np.zeros((*np.shape(draws["intercept"]), 0))}
 
     def _pymc_rows(self, rows: Encoded) -> "Rows":
         from bayeszoo.models.rows import Rows

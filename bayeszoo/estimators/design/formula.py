@@ -21,10 +21,10 @@ from formulaic.utils.code import sanitize_variable_names
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from bayeszoo.core.design import MAX_COLUMNS
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, nearest
 from bayeszoo.core.records import Array, record
 from bayeszoo.estimators import inputs, labels
-from bayeszoo.estimators.inputs import as_label, nearest
+from bayeszoo.estimators.inputs import as_label
 from bayeszoo.estimators.labels import Labels
 
 _STATEFUL = {"bs", "cc", "cr", "cs", "center", "poly", "scale", "standardize"}
@@ -93,10 +93,12 @@ class Parsed:
 
     @property
     def intercept(self) -> bool:
+        """Whether a constant is among the terms."""
         return any(term.degree == 0 for term in self.terms)
 
     @property
     def factors(self) -> list[Any]:
+        """The distinct factors of the other terms."""
         return list(dict.fromkeys(factor for term in self.terms if term.degree for factor in term.factors))
 
 
@@ -165,6 +167,7 @@ class Formula:
 
     @property
     def parsed(self) -> Parsed:
+        """The text's terms."""
         return parse(self.text, self.available, self.intercept)
 
     def learned(self, frame: pd.DataFrame, targets: pd.DataFrame) -> "Formula":

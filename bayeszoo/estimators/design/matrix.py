@@ -1,11 +1,14 @@
 """The design matrix of plain columns: numbers as they are, and one indicator for each level but the first."""
 
+from functools import reduce
+
 import numpy as np
 
-from bayeszoo.core.design import MAX_COLUMNS
+from bayeszoo.core.design import MAX_COLUMNS, Factor
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.records import Array, record
-from bayeszoo.core.supervised import Table
+from bayeszoo.core.supervised import Table, sum_levels
+from bayeszoo.core.threads import blocks, thread_map
 from bayeszoo.estimators.labels import Coords, Labels
 from bayeszoo.estimators.supervised.columns import Schema
 
@@ -34,6 +37,40 @@ def indicators(codes: Array, levels: int) -> Array:
     marks = np.zeros((len(codes), levels + 1))
     np.put_along_axis(marks, codes, 1.0, axis=1)
     return marks[:, :-1]
+
+
+def factor_of(table: Table, runs: list[slice], y: Array, weight: Array) -> Factor:
+    """The factor of the numbers, an indicator for every level, and y. `runs` are each column's levels."""
+    numbers, levels = table.numbers.shape[1], runs[-1].stop if runs else 0
+    if not (len(y) and runs):
+        weights = weight if np.any(weight != 1) else None
+
+        def plain(part: slice) -> Factor:
+            marks = np.empty((len(y[part]), levels))
+            return Factor.of(
+                table.numbers[part], marks, y[part], weights=weights if weights is None else weights[part]
+            )
+
+        return reduce(
+            Factor.merge, thread_map(plain, blocks(len(y), max(2**17 // (numbers + 1), 4 * numbers + 4)))
+        )
+
+    # The column with the most levels costs next to nothing for each row.
+    widest = max(range(len(runs)), key=lambda j: runs[j].stop - runs[j].start)
+    start, size = runs[widest].start, runs[widest].stop - runs[widest].start
+    width = numbers + levels - size + 1
+
+    def grouped(part: slice) -> Factor:
+        others = np.delete(table.codes[part], widest, axis=1)
+        marks = indicators(others - size * (others >= start), levels - size)
+        values, level = (
+            np.column_stack([table.numbers[part], marks, y[part]]),
+            table.codes[part, widest] - start,
+        )
+        return Factor.with_levels(values, weight[part], level, size, numbers + start)
+
+    length = max(2**17 // width, 4 * (width + size), min(size**2 // 4, 2**22 // width))
+    return reduce(Factor.merge, thread_map(grouped, blocks(len(y), length)))
 
 
 @record("design.matrix")
@@ -87,11 +124,26 @@ class Design:
             marks[rows, levels] = self.shares[levels]
         return np.hstack([table.numbers, marks])[:, self.order]
 
+    def _effects(self, table: Table, coef: Array) -> list[Array]:
+        """Coefficients (..., p) as those of the numbers (..., D) and of every level (..., L)."""
+        effects = np.zeros((*coef.shape[:-1], table.numbers.shape[1] + len(self.shares)))
+        effects[..., self.order] = coef
+        return np.split(effects, [table.numbers.shape[1]], axis=-1)
+
+    def times(self, table: Table, coef: Array) -> Array:
+        """coef (..., p) @ matrix(table).T, (..., n), without the cost of the indicators."""
+        slopes, effects = self._effects(table, coef)
+        result = slopes @ table.numbers.T
+        if len(self.ends):
+            result += sum_levels(table.codes, effects)
+        for rows, levels in self._unknown(table):
+            result[..., rows] += (effects[..., levels] @ self.shares[levels])[..., None]
+        return result
+
     def unknown_variance(self, table: Table, coef: Array) -> Array:
         """What not knowing its levels adds to the variance (n,) of each row's prediction."""
-        effects, variance = np.zeros(table.numbers.shape[1] + len(self.shares)), np.zeros(len(table))
-        effects[self.order] = coef
+        effects, variance = self._effects(table, coef)[1], np.zeros(len(table))
         for rows, levels in self._unknown(table):
-            own, shares = effects[table.numbers.shape[1] :][levels], self.shares[levels]
+            own, shares = effects[levels], self.shares[levels]
             variance[rows] += shares @ (own - shares @ own) ** 2
         return variance

@@ -6,24 +6,19 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import log_softmax, softmax
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core import progress
-from bayeszoo.core.errors import DataWarning, InputError, warn
-from bayeszoo.core.fingerprint import fingerprint, label_numbers
+from bayeszoo.core.errors import DataWarning, InputError, listing, warn
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import Table
 from bayeszoo.core.threads import blocks, serial_blas, thread_map
 from bayeszoo.estimators import inputs, labels
-from bayeszoo.estimators.inputs import Batch, listing
+from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords
 from bayeszoo.estimators.rows import Encoded, RowEstimator
 from bayeszoo.estimators.supervised.columns import Predictors, Schema, kinds_of, names_of
-
-MAX_CLASSES = 10_000
 
 
 class SupervisedEstimator(RowEstimator):
@@ -32,6 +27,7 @@ class SupervisedEstimator(RowEstimator):
     `schema_` holds the kind of each column, which the first rows fix. `Encoded.given` is a `Table`.
     """
 
+    missing: str
     schema_: Schema
 
     _fixed_dims: ClassVar[tuple[str, ...]] = ()
@@ -53,6 +49,14 @@ class SupervisedEstimator(RowEstimator):
     def _read_table(self, batch: Batch, known: Coords) -> tuple[Table, Coords, dict[Any, set[Any]]]:
         return self.schema_.read(batch["X"], known, gaps="X" in self._gaps_allowed)
 
+    def _response(self, batch: Batch) -> Batch:
+        """The batch with y as the model describes it."""
+        return batch
+
+    def _row_width(self) -> int:
+        """Roughly how many numbers the prediction of one row holds at once."""
+        raise NotImplementedError
+
     # Reading.
 
     def _tables(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -60,7 +64,7 @@ class SupervisedEstimator(RowEstimator):
         given = arguments.get("X")
         if given is None:
             raise InputError("X is None, but this model needs a table of predictors.")
-        tables = dict(Batch.of(arguments).tables)
+        tables = dict(super()._batch_of(arguments).tables)
         if tables["X"].ndim == 1:
             if not isinstance(given, pd.Series) or given.name is None:
                 raise InputError(
@@ -94,16 +98,16 @@ class SupervisedEstimator(RowEstimator):
             "sample_weight" in batch
             and not (weight := inputs.weights(batch.complete(None, ("X", "y")))).all()
         ):
-            if not weight.any():
-                raise InputError("Every sample_weight is zero, but at least one row must count.")
             batch = batch.take(np.flatnonzero(weight))
         return Predictors(batch.tables)
 
     def _ingest(self, arguments: dict[str, Any]) -> None:
         if not hasattr(self, "schema_"):
             batch = self._batch_of(arguments)
-            if batch["y"].ndim == 2 and isinstance(arguments["y"], np.ndarray) and batch["y"].shape[1] == 1:
+            if isinstance(y := arguments.get("y"), np.ndarray) and y.shape[1:] == (1,):
                 warn(DataConversionWarning("A column-vector y was passed when a 1d array was expected."))
+            # The first part of a stream may have no row that counts.
+            batch = batch if len(batch) else self._batch_of(arguments | {"sample_weight": None})
             self._require_data(len(batch))
             self._learn_columns(batch)
         self._take_rows(arguments)
@@ -113,7 +117,9 @@ class SupervisedEstimator(RowEstimator):
 
     def _require_data(self, rows: int) -> None:
         if not rows:
-            raise InputError("There are no complete rows to fit (0 samples), and at least 1 is needed.")
+            raise InputError(
+                "There is no complete row with a weight above zero to fit (0 samples), and at least 1 is needed."
+            )
 
     def _require_columns(self, X: Any) -> None:
         if not X.shape[1]:
@@ -138,20 +144,26 @@ class SupervisedEstimator(RowEstimator):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns of X that the fit reads."""
         return len(self.schema_.names)
 
     @property
     def feature_names_in_(self) -> Array:
+        """Their names, if all are text."""
         if not all(isinstance(name, str) for name in self.schema_.names):
             raise AttributeError("The columns of the fit had no names.")
         return np.array(self.schema_.names, dtype=object)
 
     # Predicting.
 
+    def _blocks(self, length: int, most: int = 2**15) -> list[slice]:
+        """Runs of at most so many rows, and fewer where their predictions would hold over 16 MB."""
+        return blocks(length, min(most, max(2**21 // self._row_width(), 16)))
+
     def _each_block(self, X: Any, function: Callable[[Table], Array]) -> Array:
         """Stack what a function gives for the blocks of X. No row is dropped, so results line up with X."""
         batch = self._batch_of({"X": X})
-        first, *rest = batch.slices(light=True)
+        first, *rest = self._blocks(len(batch), batch.block_size(fitting=False))
 
         def answer(rows: slice) -> tuple[Array, dict[Any, set[Any]]]:
             block = batch.take(rows) if rest else batch
@@ -170,80 +182,35 @@ class SupervisedEstimator(RowEstimator):
             self._report_unseen([unseen, *thread_map(fill, rest)])
         return result
 
+    def _each_rows(self, rows: Encoded, function: Callable[[Encoded], Array]) -> Array:
+        """Like `_each_block`, for rows that are read already."""
+        with serial_blas():
+            return np.concatenate(thread_map(lambda part: function(rows.take(part)), self._blocks(len(rows))))
+
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[pd.Series, Array, Array]:
+        """The true and the predicted y, and the weights. Rows with gaps count as they would in a fit."""
+        check_is_fitted(self)
+        given = self._batch_of({"X": X, "y": y, "sample_weight": sample_weight})
+        batch = self._complete(given)
+        self._report_dropped(len(given) - len(batch), len(given))
+        return self._response(batch).column("y"), self.predict(batch["X"]), inputs.weights(batch)
+
+    def _predictions(self, X: Any) -> pd.DataFrame:
+        """The columns that the CLI writes for complete rows."""
+        raise NotImplementedError
+
+    def _predict_table(self, arguments: dict[str, Any], length: int) -> pd.DataFrame:
+        """What the CLI writes. Under missing="drop", a row with gaps keeps its place and gets no prediction."""
+        batch = self._batch_of({"X": arguments["X"]})
+        gaps = batch.gaps(self._gaps_allowed) & (self.missing == "drop")
+        if not gaps.any():
+            return self._predictions(batch["X"])
+        warn(DataWarning(f"{gaps.sum():,} of {len(gaps):,} rows have missing values, and get no prediction."))
+        whole = np.flatnonzero(~gaps)
+        table = self._predictions(batch.take(whole)["X"]).set_axis(whole)
+        labelled = {name: object for name, dtype in table.dtypes.items() if dtype.kind != "f"}
+        return table.astype(labelled).reindex(range(len(gaps)))
+
     def _row_blocks(self, draws: Draws, rows: Encoded) -> list[slice]:
         width = len(self.coords_.get("class", (0,)))
         return blocks(len(rows), max(1, 2_000_000 // (len(next(iter(draws.values()))) * width)))
-
-
-class Classifier(ClassifierMixin, SupervisedEstimator):
-    """`classes_` are the sorted labels of y, and the order of `predict_proba`'s columns."""
-
-    def _scorer(self) -> Callable[[Table], Array]:
-        """A function from rows to (K, n) log probabilities of the classes, up to a constant for each row."""
-        raise NotImplementedError
-
-    def _read_target(self, batch: Batch, known: Coords) -> tuple[Array, Coords]:
-        column = batch.column("y")
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            column = column.cat.remove_unused_categories()
-        elif column.dtype.kind in "fc":
-            values = inputs.real(column, "y")
-            rule = "a class is text or a whole number. For a continuous target, use LinearRegression"
-            inputs.refuse(column, values != np.rint(values), "y", rule)
-        codes, seen = labels.encode(column, "y", known.get("class"))
-        if len(seen) > MAX_CLASSES:
-            raise InputError(
-                f"y has over {MAX_CLASSES:,} classes, which is the limit. Is it an ID or a measurement?"
-            )
-        classes = labels.ordered(seen)
-        return labels.positions(seen, classes)[codes], {"class": classes}
-
-    def _fingerprint(self, rows: Encoded) -> float:
-        return fingerprint(label_numbers(rows.coords["class"])[rows.y], rows.weight)
-
-    @property
-    def classes_(self) -> Array:
-        found = self.coords_["class"]
-        return np.array(found, dtype=object if any(isinstance(label, str) for label in found) else None)
-
-    def _classify(self, X: Any, finish: Callable[[Array], Array]) -> Array:
-        check_is_fitted(self)
-        scorer = self._scorer()
-        return self._each_block(X, lambda table: finish(scorer(table)))
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`, (n, K)."""
-        return self._classify(X, lambda scores: log_softmax(scores, axis=0).T)
-
-    def predict_proba(self, X: Any) -> Array:
-        """The probability (n, K) of each of `classes_`, averaged over the posterior."""
-        return self._classify(X, lambda scores: softmax(scores, axis=0).T)
-
-    def decision_function(self, X: Any) -> Array:
-        """The log-odds (n,) of the second class in `predict_proba`; for more classes, `predict_log_proba`."""
-        check_is_fitted(self)
-        if len(self.classes_) != 2:
-            return self.predict_log_proba(X)
-        return self._classify(X, lambda scores: scores[1] - scores[0])
-
-    def predict(self, X: Any) -> Array:
-        """The most probable class (n,) of each row."""
-        check_is_fitted(self)
-        classes = self.classes_
-        return self._classify(X, lambda scores: classes[scores.argmax(axis=0)])
-
-    def _class_logits(self, draws: Draws, table: Table) -> Array:
-        """Like `_scorer`, for each draw: (S, K, n)."""
-        raise NotImplementedError
-
-    def _simulate(self, draws: Draws, rows: Encoded, rng: np.random.Generator) -> Array:
-        parts = (self._class_logits(draws, rows.given[block]) for block in self._row_blocks(draws, rows))
-        return np.concatenate(
-            [(logits + rng.gumbel(size=logits.shape)).argmax(axis=1) for logits in parts], axis=1
-        )
-
-    def _predict_table(self, arguments: dict[str, Any], length: int) -> pd.DataFrame:
-        """What the CLI writes for new rows."""
-        p = self.predict_proba(arguments["X"])
-        shares = {f"p_{label}": column for label, column in zip(self.coords_["class"], p.T, strict=True)}
-        return pd.DataFrame({"predicted": self.classes_[p.argmax(axis=1)], **shares})

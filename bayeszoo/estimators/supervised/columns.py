@@ -1,7 +1,9 @@
 """The kind of each predictor column, and blocks of rows as arrays of those kinds."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -24,26 +26,32 @@ class NotAValue(InputError, TypeError):
     """A cell holds a container. scikit-learn's conventions call for a TypeError."""
 
 
+@dataclass(frozen=True)
 class Predictors(Batch):
-    """A batch whose blocks suit wide tables too. A sparse table is made dense one block at a time."""
+    """A batch whose blocks suit wide tables too. A sparse table is made dense one block at a time.
 
-    def slices(self, light: bool = False) -> list[slice]:
-        """Runs of rows. They are `light` if nothing large is made for each, such as a table of totals."""
+    `least` is the fewest rows in a block of a fit, for statistics that are costly to merge.
+    """
+
+    least: int = 0
+
+    def block_size(self, fitting: bool) -> int:
+        """How many rows to take at once. A block of a fit makes a table of totals, so it may be longer."""
         width = max(self["X"].shape[1], 1)
         size = min(max(len(self) // 32, 1024), _ROWS_AT_ONCE, max(8 * _CELLS_AT_ONCE // width, 256))
-        return blocks(len(self), max(size, _CELLS_AT_ONCE // (8 * width)))
+        return max(size, _CELLS_AT_ONCE // (8 * width), self.least * fitting)
 
     def split(self) -> list[Batch]:
-        return [self.take(rows) for rows in self.slices()]
+        return [self.take(rows) for rows in blocks(len(self), self.block_size(fitting=True))]
 
 
 class Documents(Predictors):
     """A batch whose sparse table stays sparse."""
 
-    def slices(self, light: bool = False) -> list[slice]:
+    def block_size(self, fitting: bool) -> int:
         if not sparse.issparse(X := self["X"]):
-            return super().slices()
-        return blocks(len(self), max(1, len(self) * (2 if light else 128) * _CELLS_AT_ONCE // max(X.nnz, 1)))
+            return super().block_size(fitting)
+        return max(1, len(self) * (128 if fitting else 2) * _CELLS_AT_ONCE // max(X.nnz, 1))
 
     def take(self, rows: slice | Array) -> Batch:
         if not (isinstance(rows, slice) and sparse.issparse(X := self["X"])):
@@ -60,7 +68,7 @@ class Documents(Predictors):
 
 
 def kind_of(column: pd.Series) -> str:
-    """ "categorical" for text and categories, else "number".
+    """The kind "categorical" for text and categories, else "number".
 
     Text that is mostly measurements counts as numbers, so that a stray word in it is an error, not a level.
     """
@@ -91,6 +99,7 @@ def kinds_of(X: Any) -> tuple[str, ...]:
 
 
 def names_of(X: Any) -> Labels:
+    """The names of the columns; a sparse array has only positions."""
     return tuple(range(X.shape[1])) if sparse.issparse(X) else tuple(map(as_label, X.columns))
 
 
@@ -114,6 +123,7 @@ class Schema:
         return {field: np.flatnonzero(np.isin(kinds, accepted)) for field, accepted in fields.items()}
 
     def named(self, field: str) -> Labels:
+        """The names of the columns behind one field of a `Table`."""
         places = self.places[field]
         return self.names if len(places) == len(self.names) else tuple(self.names[j] for j in places)
 
@@ -138,6 +148,11 @@ class Schema:
         """Each categorical column's part of that run."""
         ends = np.cumsum([0, *(len(coords[dim]) for dim in self.level_dims)]).tolist()
         return list(map(slice, ends[:-1], ends[1:]))
+
+    def without_empty_levels(self, coords: Coords, totals: Array) -> Coords:
+        """Only the levels whose total (L,) is above zero. A Categorical may declare others."""
+        runs = zip(self.level_dims, self.level_slices(coords), strict=True)
+        return coords | {dim: tuple(compress(coords[dim], totals[run] > 0)) for dim, run in runs}
 
     def read(self, X: Any, known: Coords, gaps: bool = False) -> tuple[Table, Coords, dict[Any, set[Any]]]:
         """The rows of a frame or sparse array with these columns, their levels, and any outside `known`."""
@@ -173,24 +188,27 @@ class Schema:
 
     def _codes(self, frame: pd.DataFrame, known: Coords) -> tuple[Array, Coords, dict[Any, set[Any]]]:
         raw, found = _small_integers(frame) or _factorised(frame)
-        coords, unseen, lookup, start = {}, {}, [], 0
-        for name, dim, (seen, present) in zip(self.named("codes"), self.level_dims, found, strict=True):
+        coords, unseen, lookup, start, offset = {}, {}, [], 0, 0
+        for name, dim, (seen, present), column in zip(
+            self.named("codes"), self.level_dims, found, raw.T, strict=True
+        ):
             own = tuple(label for label, here in zip(seen, present, strict=True) if here)
             coords[dim] = known.get(dim, own)
             places = labels.positions(seen, coords[dim])
-            if dim in known and (places < 0).any():
+            if (present & (places < 0)).any():
                 # A file whose cells are all 1 or 2 is read as numbers, though the fit's also held "3+".
                 places = np.where(
                     places < 0, labels.positions(map(str, seen), tuple(map(str, known[dim]))), places
                 )
-                if (new := present & (places < 0)).any():
-                    unseen[name] = {seen[k] for k in np.flatnonzero(new).tolist()}
+                used = np.unique(column[column >= 0]) - offset
+                if len(new := used[places[used] < 0]):
+                    unseen[name] = {seen[k] for k in new.tolist()}
             lookup.append(np.where(places < 0, -1, places + start))
-            start += len(coords[dim])
+            start, offset = start + len(coords[dim]), offset + len(seen)
         return np.concatenate([*lookup, [-1]]).astype(np.int32)[raw], coords, unseen
 
 
-#: Rows (n, C) of positions in one run of candidate labels; for each column, its candidates and which occur.
+#: Rows (n, C) of positions in one run of candidate labels; for each column, its candidates and which count.
 type _Factorised = tuple[Array, Sequence[tuple[Sequence[Any], Array]]]
 
 

@@ -1,5 +1,0 @@
-"""Logistic regression from a file."""
-
-from bayeszoo.cli.design import Adapter
-
-__all__ = ["Adapter"]

@@ -1,5 +1,0 @@
-"""The report's plots for linear regression."""
-
-from bayeszoo.plots.design import report_plots
-
-__all__ = ["report_plots"]
