@@ -126,6 +126,8 @@ class Adapter:
 
     def fit_arguments(self, table: Table, values: dict[str, Any]) -> dict[str, Any]:
         """A large file is streamed, and with --scheduler Dask reads it."""
+        if table.is_empty:
+            raise InputError(f"{table.path} has column names, but no rows.")
         plan = self.columns(table, values)
         if values.get("scheduler"):
             return self.arguments(table, plan, as_dask)

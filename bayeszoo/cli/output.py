@@ -107,8 +107,8 @@ def write_csv(table: pd.DataFrame, path: str | None) -> None:
     if path is not None:
         write_atomically(path, content.getbuffer())
     else:
-        text = content.getvalue()
-        click.echo(printable(text.decode()) if sys.stdout.isatty() else text, nl=False)
+        text = content.getvalue().decode()
+        click.echo(printable(text) if sys.stdout.isatty() else text, nl=False, color=True)
 
 
 @contextmanager

@@ -340,7 +340,8 @@ class Estimator(BaseEstimator):
         if not self._needs_no_fit():
             check_is_fitted(self)
         trace = getattr(self, "trace_", None)
-        saved.write(path, self, self._layout.dataset(trace.draws) if trace else None)
+        named = trace and len(trace.draws) <= saved.MAX_NAMED_VARIABLES
+        saved.write(path, self, self._layout.dataset(trace.draws) if trace and named else None)
 
 
 def require_draws(draws: int, width: int) -> None:

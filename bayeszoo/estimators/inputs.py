@@ -143,7 +143,7 @@ class Batch:
 
     def _gaps(self, allowed: Collection[str]) -> Iterator[tuple[str, Array]]:
         for name, table in self.tables.items():
-            if name not in allowed and not sparse.issparse(table) and (gaps := table.isna().to_numpy()).any():
+            if name not in allowed and not _surely_whole(table) and (gaps := table.isna().to_numpy()).any():
                 yield name, gaps
 
     def gaps(self, allowed: Collection[str] = ()) -> Array:
@@ -161,6 +161,31 @@ class Batch:
             advice = " Fill it in, or use missing='drop' to leave such rows out." if missing else ""
             raise InputError(f"{_first_cell(self.tables[name], gaps, name)[0]} is missing (NaN).{advice}")
         return self
+
+
+def _columns(table: Any) -> list[Any] | None:
+    """A narrow table's columns, without a copy. Row-wise work on such a table is slow."""
+    if table.ndim == 1:
+        return [table]
+    return [column for _, column in table.items()] if table.shape[1] <= 8 and len(table) > 4096 else None
+
+
+def _surely_whole(table: Any) -> bool:
+    """A quick test that there is no gap. It may answer False for a whole table."""
+    if sparse.issparse(table):
+        return True
+    if (columns := _columns(table)) is None:
+        return False
+    for column in columns:
+        if isinstance(column.array, pd.arrays.ArrowExtensionArray):
+            whole = not column.array.__arrow_array__().null_count
+        elif isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+            whole = column.dtype.kind != "f" or not np.isnan(column.to_numpy().min(initial=0))
+        else:
+            whole = False
+        if not whole:
+            return False
+    return True
 
 
 def _is_positional(columns: Sequence[Hashable]) -> bool:
@@ -208,7 +233,12 @@ def real(table: Any, name: str, gaps: bool = False) -> Array:
         )
         refuse(table, (parsed.isna() & cells.notna()).to_numpy(), name, "a number is needed")
         table = parsed
-    values = np.ascontiguousarray(table.to_numpy(dtype=float))
+    if table.ndim == 2 and table.shape[1] > 1 and (columns := _columns(table)):
+        values = np.empty(table.shape)
+        for j, column in enumerate(columns):
+            values[:, j] = column.to_numpy(dtype=None if isinstance(column.dtype, np.dtype) else float)
+    else:
+        values = np.ascontiguousarray(table.to_numpy(dtype=float))
     # Squares of larger numbers overflow.
     if not (values.min(initial=0) > -1e150 and values.max(initial=0) < 1e150):
         bad = np.abs(values) >= 1e150 if gaps else ~(np.abs(values) < 1e150)
@@ -227,7 +257,8 @@ def counts(table: Any, name: str) -> Array:
     """Whole numbers of 0 or more, as floats."""
     values = real(table, name)
     refuse(table, values < 0, name, "a count cannot be negative")
-    refuse(table, values != np.rint(values), name, "a count must be a whole number")
+    if table.ndim == 2 or table.dtype.kind not in "iu":
+        refuse(table, values != np.rint(values), name, "a count must be a whole number")
     refuse(table, values > 2.0**53, name, "a count must be below 9e15")
     return values
 

@@ -29,13 +29,25 @@ def positions(labels: Iterable[Any], among: Labels) -> Array:
     return np.fromiter((place.get(label, -1) for label in labels), dtype=np.intp)
 
 
+def _factorised(column: pd.Series) -> tuple[Array, pd.Index]:
+    """`pd.factorize`. Text that Arrow has numbered already, as Parquet stores it, is not hashed again."""
+    if not str(column.dtype).startswith("dictionary"):
+        return pd.factorize(column)
+    cells = column.array.__arrow_array__().combine_chunks()
+    codes = cells.indices.fill_null(-1).to_numpy().astype(np.intp)
+    used = np.zeros(len(cells.dictionary) + 1, dtype=bool)
+    used[codes] = True
+    found = pd.Index(cells.dictionary.filter(used[:-1]).to_pylist())
+    return codes if used[:-1].all() else np.append(used[:-1].cumsum() - 1, -1)[codes], found
+
+
 def encode(column: pd.Series, name: str, known: Labels | None = None) -> tuple[Array, Labels]:
     """Each row's label number (-1 for a gap), and the labels. A Categorical keeps its categories and order.
 
     With `known` labels, any other is an error.
     """
     declared = isinstance(column.dtype, pd.CategoricalDtype)
-    codes, found = (column.cat.codes.to_numpy(), column.cat.categories) if declared else pd.factorize(column)
+    codes, found = (column.cat.codes.to_numpy(), column.cat.categories) if declared else _factorised(column)
     plain = found.dtype.kind in "biu" or isinstance(found.dtype, pd.StringDtype)
     seen = found.tolist() if plain else [as_label(label) for label in found.tolist()]
     labels = known if known is not None else tuple(seen) if declared else ordered(set(seen))

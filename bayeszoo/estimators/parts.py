@@ -37,7 +37,9 @@ def file_parts(arguments: Arguments) -> Iterator[Arguments] | None:
     table, *others = {selection.table for selection in lazy.values()}
     if others:
         raise InputError(f"{' and '.join(lazy)} must be columns of one scanned table.")
-    chunks = read_ahead(table.chunks([name for selection in lazy.values() for name in selection.names]))
+    names = [name for selection in lazy.values() for name in selection.names]
+    numbered = [name for name in lazy["groups"].names if names.count(name) == 1] if "groups" in lazy else []
+    chunks = read_ahead(table.chunks(names, numbered=numbered))
     return (constant | {name: chunk[selection.key] for name, selection in lazy.items()} for chunk in chunks)
 
 
@@ -89,11 +91,16 @@ def rows_of(arguments: Arguments, rows: slice) -> Arguments:
     }
 
 
-def tree_reduce(parts: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
-    """Compute delayed values and merge them in pairs, in a fixed order, on the active Dask scheduler."""
+def tree_merge(parts: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
+    """One delayed value that merges others in pairs, in a fixed order."""
     from dask import delayed
 
     while len(parts) > 1:
         pairs = [delayed(merge, pure=False)(*pair) for pair in zip(parts[::2], parts[1::2], strict=False)]
         parts = pairs + parts[2 * len(pairs) :]
-    return parts[0].compute()
+    return parts[0]
+
+
+def tree_reduce(parts: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
+    """`tree_merge`, computed on the active Dask scheduler."""
+    return tree_merge(parts, merge).compute()

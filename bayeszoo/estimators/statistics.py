@@ -17,7 +17,7 @@ from bayeszoo.estimators.rows import Encoded, RowEstimator
 #: The rows of a Dask collection that come to the caller, which learns the columns from them.
 _FIRST_ROWS = 10_000
 #: A file's chunk is small already, so its blocks need only suit the processor's cache.
-_STREAMED_ROWS = 2**16
+_STREAMED_ROWS = 2**17
 
 
 @record("tally")

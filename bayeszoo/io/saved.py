@@ -14,6 +14,8 @@ from bayeszoo.io.codec import Decoder, Encoder
 from bayeszoo.registry import CONCEPTS, concept_of
 
 FORMAT_VERSION = 1
+#: Each netCDF variable takes 10 ms to write or read, so the draws of more than these join the other arrays.
+MAX_NAMED_VARIABLES = 40
 
 
 def _options_and_state(model: Any) -> list[dict[str, Any]]:

@@ -20,11 +20,11 @@ _TOTAL = re.compile(r"(grand |overall )?(totals?|sum):?", re.IGNORECASE)
 _NOTE = re.compile(r"(sources?|notes?)\s*:|\* ?\w+ \w|```$", re.IGNORECASE)
 
 
-def _filled(columns: list[Any]) -> Array:
+def _filled(columns: list[Any], first_as_typed: Any) -> Array:
     """Which rows are not blank. In a single column a quoted empty cell is a gap, and so counts."""
     if len(columns) > 1:
         return reduce(pc.or_, (pc.not_equal(c, "").fill_null(False) for c in columns)).to_numpy(False)
-    keep = pc.is_valid(columns[0]).to_numpy(False)
+    keep = pc.invert(pc.utf8_is_space(first_as_typed)).fill_null(False).to_numpy(False)
     if inner := int((~np.trim_zeros(keep)).sum()):
         warn(DataWarning(f"Skipped {inner:,} empty lines. With one column, they may be missing values."))
     return keep
@@ -44,9 +44,9 @@ def _closing(lines: pd.Index, columns: list[Any]) -> str | None:
 def data_rows(chunks: Iterable[tuple[Array, list[Any]]], width: int) -> Iterator[Rows]:
     """At least one chunk of trimmed cells, without blank rows, and without closing totals and notes."""
     held: Rows = pd.Index([], int, name="line"), [pa.array([], pa.string())] * width
-    for numbers, columns in chunks:
-        columns = [pc.utf8_trim_whitespace(column) for column in columns]
-        if (keep := _filled(columns)).any():
+    for numbers, typed in chunks:
+        columns = [pc.utf8_trim_whitespace(column) for column in typed]
+        if (keep := _filled(columns, typed[0])).any():
             if len(held[0]):
                 yield held
             held = (

@@ -18,6 +18,7 @@ from bayeszoo.io.table.numbers import bare, decimal_marks, is_number, plain_numb
 #: Gaps in any column, and the further words that are gaps only among numbers.
 GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "?")
 NUMBER_GAPS = (*GAPS, "none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "missing", "<na>")
+_FORMULA_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 _ANSWERS = {"yes": True, "true": True, "no": False, "false": False}
 #: A column with more distinct cells than this is free text, whose spellings are left alone.
 _MOST_LABELS = 1000
@@ -29,9 +30,13 @@ def is_gap(cells: Any, words: Iterable[str] = NUMBER_GAPS) -> Any:
     return pc.or_(pc.is_null(cells), pc.is_in(pc.utf8_lower(cells), pa.array(words, cells.type)))
 
 
+def _evened(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
 def folded(text: str) -> str:
-    """What spellings share that differ only in case, spacing, or the way that accents are stored."""
-    return unicodedata.normalize("NFC", " ".join(text.casefold().split()))
+    """What spellings share that differ only in case, spacing, or the way that letters are stored."""
+    return _evened(text).casefold()
 
 
 def sample_of(cells: Any) -> Any:
@@ -151,7 +156,11 @@ class Column:
         del counts[None]
         answers, meant = all(word.lower() in _ANSWERS for word in counts), {}
         for word in sorted(counts, key=lambda word: (-counts[word], word)):
-            key = str(_ANSWERS[word.lower()]) if answers else folded(word)
+            key = str(_ANSWERS[word.lower()]) if answers else folded(word).rstrip(".") or word
+            if word in _FORMULA_ERRORS:
+                self._refuse(
+                    cells, pc.equal(cells, word), lines, "is a spreadsheet's error. Correct or empty it."
+                )
             meant[word] = first = self.spellings.setdefault(key, word)
             if first != word and not (answers or _one_label(word, first)):
                 trouble = f"and {first!r} may be one label. Spell them alike, or keep both with --text {self.name!r}."
@@ -168,7 +177,7 @@ class Column:
 
 def _one_label(*spellings: str) -> bool:
     """Whether the difference is a typist's. In short or mixed-case codes, such as genotypes, case has a meaning."""
-    words = {unicodedata.normalize("NFC", " ".join(word.split())) for word in spellings}
+    words = set(map(_evened, spellings))
     usual = all(word in (word.lower(), word.upper(), word.title(), word.capitalize()) for word in words)
-    key = folded(spellings[0])
-    return len(words) == 1 or key in ("y", "n", "no") or (usual and len(key) > 2)
+    key, *others = set(map(folded, spellings))
+    return not others and (len(words) == 1 or key in ("y", "n", "no") or (usual and len(key) > 2))

@@ -30,6 +30,7 @@ class Cells:
     names: list[str]
     chunks: Callable[[], Iterator[tuple[Array, list[Any]]]]
     decimal: str | None
+    empty: bool
 
 
 def detect_encoding(sample: bytes) -> str:
@@ -97,6 +98,7 @@ def text_cells(
         rows.append([cell.strip() for cell in row])
         ends.append(reader.line_num)
     found = find_header(rows, header)
+    empty = len(rows) < _SAMPLE_ROWS and not any(map(any, rows[found.skip :]))
 
     def chunks() -> Iterator[tuple[Array, list[Any]]]:
         skipped: list[Any] = []
@@ -105,8 +107,7 @@ def text_cells(
             skipped.append(row)
             return "skip"
 
-        if len(rows) == found.skip:
-            yield np.arange(0), [pa.array([], pa.string())] * len(found.names)
+        if empty:
             return
         # Lines above the data are skipped by count. A header cell may hold a line break, which the count includes.
         first, done = ends[found.skip] + 1, 0
@@ -145,7 +146,7 @@ def text_cells(
                     _refuse_open_quote(batch.columns, mark, numbers[-1])
                 yield numbers, batch.columns
 
-    return Cells(found.names, chunks, {";": None}.get(mark, "."))
+    return Cells(found.names, chunks, None if mark == ";" else ".", empty)
 
 
 def _refuse_ragged(row: Any, mark: str, last_data_line: int) -> None:
@@ -192,4 +193,5 @@ def excel_cells(source: Any, sheet: str | None, header: int | None) -> Cells:
     columns = [
         pa.array([row[k] or None for row in rows[found.skip :]], pa.string()) for k in range(len(found.names))
     ]
-    return Cells(found.names, lambda: iter([(np.arange(found.skip, len(rows)) + 1, columns)]), ".")
+    numbers = np.arange(found.skip, len(rows)) + 1
+    return Cells(found.names, lambda: iter([(numbers, columns)]), ".", empty=not len(numbers))

@@ -38,7 +38,7 @@ def _first_row(rows: list[list[str]], width: int, numbers: set[str]) -> int:
         # A header may leave out the name of a leading column of row numbers.
         if (_filled(row) >= least or (most == 2 == len(row) and not row[0] and row[1]))
         and len(row) >= width - 1
-        and not row[0].startswith("# ")
+        and not row[0].startswith(("# ", "```"))
     ]
     for first, second, third in zip(wide, wide[1:], wide[2:], strict=False):
         words_then_numbers = not numbers.intersection(rows[second]) and numbers.intersection(rows[third])

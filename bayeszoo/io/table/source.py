@@ -114,6 +114,11 @@ class Table:
         return isinstance(self._source, Parquet) and self._file == self.path
 
     @property
+    def is_empty(self) -> bool:
+        """Whether there are names but no rows."""
+        return not len(self._source) if isinstance(self._source, Parquet) else self._source.empty
+
+    @property
     def is_large(self) -> bool:
         """Whether reading it whole could take more than a few hundred megabytes."""
         if isinstance(self._source, Parquet):
@@ -148,16 +153,19 @@ class Table:
             frame.attrs = {"errors": errors} if errors else {}
             yield frame
 
-    def chunks(self, columns: Sequence[str] | None = None, lenient: bool = False) -> Iterator[pd.DataFrame]:
+    def chunks(
+        self, columns: Sequence[str] | None = None, lenient: bool = False, numbered: Collection[str] = ()
+    ) -> Iterator[pd.DataFrame]:
         """The named columns, or all, a few megabytes at a time. Text files are indexed by line number.
 
         If `lenient`, a column that cannot be typed stays text, and its error goes into `attrs["errors"]`.
+        A Parquet file's text columns that are `numbered` come as Arrow dictionaries, which is faster.
         """
         names = self.columns if columns is None else [columns] if isinstance(columns, str) else columns
         wanted = list(dict.fromkeys(map(self.column, names)))
         with self._explained():
             if isinstance(self._source, Parquet):
-                yield from self._source.chunks(wanted, self.text)
+                yield from self._source.chunks(wanted, self.text, numbered)
             else:
                 yield from self._text_chunks(self._source, wanted, lenient)
 
