@@ -44,6 +44,7 @@ class Report:
     def of(
         cls, decision: Decision, found: Differences, sampled: Any, reference: Any, supplied: bool = False
     ) -> "Report":
+        """The report of a decision on two twins. `supplied` says that the draws are a user's."""
         return cls(
             decision.verdict,
             decision.reason,
@@ -58,10 +59,12 @@ class Report:
 
     @cached_property
     def description(self) -> Description:
+        """The data, the model and its prior, in words."""
         return self.reference._describe()
 
     @property
     def all_notes(self) -> tuple[str, ...]:
+        """The fit's notes, and then the check's."""
         return self.description.notes + self.notes
 
     @property

@@ -39,7 +39,9 @@ def uniformity_figure(values: Array, names: Sequence[object], label: str) -> Fig
     # ArviZ's plot no longer draws the band itself, but still computes it.
     x, _, lower, upper = ecdf_pit(np.linspace(0, 1, values.shape[1]), 0.99, 500)
     axes = titled_axes(collection, names)
-    reach = 1.05 * max(np.max(upper - x), *(ax.get_ylim()[1] for ax in axes))
+    reach = 1.05 * max(
+        np.max(upper - x), *(np.abs(line.get_ydata()).max() for ax in axes for line in ax.lines)
+    )
     for ax in axes:
         ax.fill_between(x, lower - x, upper - x, color=DATA, alpha=0.1, linewidth=0, rasterized=True)
         ax.set(xlabel=label, ylim=(-reach, reach))

@@ -34,6 +34,8 @@ _STYLE: Any = {
 @contextmanager
 def styled() -> Iterator[None]:
     """Draw in the project's style. It also works as a decorator, `@styled()`."""
+    # Load the back end first. Jupyter's turns interactive mode on as it loads, which the context would undo.
+    plt.draw_if_interactive()
     with plt.rc_context(_STYLE), warnings.catch_warnings():
         # ArviZ's remarks on its own calls, and its advice against plots that are chosen on purpose.
         warnings.filterwarnings(
