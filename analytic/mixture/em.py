@@ -4,19 +4,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from math import isnan
+from math import inf, isnan, nan
 
 import numpy as np
 
-from bayeszoo.analytic.mixture.steps import extrapolate, log_prior, maximise, short_run
+from bayeszoo.analytic.mixture.steps import SHORT_TOL, extrapolate, log_prior, maximise, short_run
 from bayeszoo.core.em import Climb, climb
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.gaussian import Moments
 from bayeszoo.core.mixture.conjugate import Hyper, moments
 from bayeszoo.core.mixture.parameters import MixturePrior, as_variables, reorder
-from bayeszoo.core.mixture.rows import sketch, tally
+from bayeszoo.core.mixture.parts import Parts, Source, as_parts, sketch
+from bayeszoo.core.mixture.rows import LONG_WORK, tally, work
 from bayeszoo.core.mixture.scales import Scales
-from bayeszoo.core.mixture.search import STARTS, Judge, search
+from bayeszoo.core.mixture.search import STARTS, Candidate, Judge, search
 from bayeszoo.core.mixture.sweep import Components, Rows, Tally
 from bayeszoo.core.records import Array, Draws, record
 
@@ -102,7 +103,7 @@ def ascend(
 
 
 def fit(
-    rows: Rows,
+    rows: Source,
     prior: MixturePrior,
     scales: Scales,
     rng: np.random.Generator,
@@ -112,26 +113,21 @@ def fit(
     tol: float = TOL,
 ) -> Fit:
     """Find the best mode, to within `tol` per row. From a given `start` this is plain EM, step for step."""
-    hyper, tol = _with_mode(prior), tol * float(rows.weights.sum())
+    parts, hyper, structure = as_parts(rows), _with_mode(prior), prior.covariance_type
+    tol *= parts.total
     if start is not None:
-        return _result(
-            ascend(partial(tally, rows), hyper, start, max_iter, tol, False),
-            hyper,
-            prior.covariance_type,
-            scales,
-        )
-    found = _result(
-        _best_path(rows, hyper, scales, rng, n_init, max_iter, tol), hyper, prior.covariance_type, scales
-    )
-    return found.relabelled(prior.covariance_type, np.lexsort(found.estimate["mu"].T[::-1]))
+        return _result(ascend(parts.tally, hyper, start, max_iter, tol, False), hyper, structure, scales)
+    sample = sketch(rows, prior.size, prior.components.width, rng)
+    finalists = search(sample, hyper, scales, partial(_short_run, hyper), rng, n_init)
+    found = _result(_best_path(parts, hyper, scales, finalists, max_iter, tol), hyper, structure, scales)
+    return found.relabelled(structure, np.lexsort(found.estimate["mu"].T[::-1]))
 
 
-def refit(rows: Rows, prior: MixturePrior, scales: Scales, start: Components) -> Fit:
-    """The mode nearest to a start, with its labels, reached to within a hundredth of a nat whatever the rows."""
-    hyper, tol = _with_mode(prior), min(TOL * float(rows.weights.sum()), 0.01)
-    return _result(
-        ascend(partial(tally, rows), hyper, start, MAX_ITER, tol, True), hyper, prior.covariance_type, scales
-    )
+def refit(rows: Source, prior: MixturePrior, scales: Scales, start: Components, nats: float = inf) -> Fit:
+    """The mode nearest to a start, with its labels, to within the default tolerance and `nats` in all."""
+    parts, hyper = as_parts(rows), _with_mode(prior)
+    path = ascend(parts.tally, hyper, start, MAX_ITER, min(TOL * parts.total, nats), True)
+    return _result(path, hyper, prior.covariance_type, scales)
 
 
 def _with_mode(prior: MixturePrior) -> Hyper:
@@ -154,19 +150,23 @@ def _result(path: Path, prior: Hyper, covariance_type: str, scales: Scales) -> F
     )
 
 
+def _short_run(prior: Hyper, rows: Rows, start: Components, steps: int, key: int) -> tuple[Components, Tally]:
+    """The search's `Run`. EM needs no random numbers, so the key is unused."""
+    if work(rows, len(start.weight), start.factor.shape[2]) <= LONG_WORK:
+        return short_run(*rows, start, prior, steps)
+    try:
+        return ascend(
+            partial(tally, rows), prior, start, steps, SHORT_TOL * rows.weights.sum(), False
+        ).statistics
+    except CollapseError:
+        return start, tally(rows, start)._replace(log_likelihood=nan)
+
+
 def _best_path(
-    rows: Rows, prior: Hyper, scales: Scales, rng: np.random.Generator, n_init: int, max_iter: int, tol: float
+    parts: Parts, prior: Hyper, scales: Scales, finalists: list[Candidate], max_iter: int, tol: float
 ) -> Path:
-    sample = sketch(rows, len(prior.concentration), prior.scale.shape[1], rng)
-    finalists = search(
-        sample,
-        prior,
-        scales,
-        lambda rows, start, steps, key: short_run(*rows, start, prior, steps),
-        rng,
-        n_init,
-    )
-    expect = partial(tally, rows)
+    """Climb on all the rows from the best of the search's ends that does not collapse."""
+    expect = parts.tally
     paths: list[Path] = []
     for candidate in finalists:
         if not paths or candidate.merit > finalists[0].merit - _CLOSE:

@@ -13,8 +13,8 @@ from bayeszoo.analytic import gaussian
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.gaussian import Moments
 from bayeszoo.core.mixture.parameters import MixturePrior, as_components
+from bayeszoo.core.mixture.parts import sketch
 from bayeszoo.core.mixture.predictive import responsibilities
-from bayeszoo.core.mixture.rows import sketch
 from bayeszoo.core.mixture.sweep import Rows
 from bayeszoo.core.records import Draws
 from bayeszoo.core.reference import Reference

@@ -11,8 +11,8 @@ from bayeszoo.core.records import Array
 
 # An sd this small beside its mean is rounding error: the component sits on one value.
 _COLLAPSED = 1e-14
-# A short run only has to rank its start, so it stops at this gain per row.
-_SHORT_TOL = 1e-4
+#: A short run only has to rank its start, so it stops at this gain per row.
+SHORT_TOL = 1e-4
 
 
 @kernel
@@ -74,7 +74,7 @@ def short_run(
         total = 0.0
         for count in tally.count:
             total += count
-        if steps == 0 or abs(tally.log_likelihood - before) < _SHORT_TOL * total:
+        if steps == 0 or abs(tally.log_likelihood - before) < SHORT_TOL * total:
             return components, tally
         before, steps = tally.log_likelihood, steps - 1
         components = maximise(tally, prior)

@@ -15,10 +15,11 @@ from bayeszoo.checking.twins import check_twins
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.mixture.labels import order_like
 from bayeszoo.estimators.mixture import GaussianMixture
+from bayeszoo.estimators.mixture.partitions import gathered
 
 # Modes within this many nats may hold comparable mass, since a lower peak can be the wider one.
 _RIVAL_NATS = 10.0
-_SAME_NATS = 0.1
+_SAME_NATS, _TOP_NATS = 0.1, 0.01
 # Under heavy overlap, a posterior mean may lie this many of its sds from the mode.
 _SKEW_REACH = 3.0
 # The most that the sampled sd counts for, in the reference's, so that wild draws cannot excuse themselves.
@@ -32,7 +33,9 @@ def check(
     names: Mapping[str, str] | None = None,
     **kwargs: Any,
 ) -> Report:
-    report = check_twins(model, *args, idata=idata, names=names, compare=_compare, **kwargs)
+    """`bz.check` for a mixture. The report also lists the posterior's modes, if it has several."""
+    arguments = gathered(model._bind(*args, **kwargs))
+    report = check_twins(model, idata=idata, names=names, compare=_compare, **arguments)
     if len(modes := report.sampled.modes_) > 1:
         report.tables["Modes of the posterior"] = modes.iloc[:, : 2 + min(report.sampled.prior_.size, 8)]
     return report
@@ -42,7 +45,7 @@ def _settle(reference: GaussianMixture, sampled: GaussianMixture) -> None:
     """Take EM to the very top, which a tolerance per row misses on many rows, under the sampler's labels."""
     found, structure = reference.solution_, reference.prior_.covariance_type
     if found.converged:
-        found = reference._climb_from(found.estimate, reference.prior_)
+        found = reference._climb_from(found.estimate, reference.prior_, _TOP_NATS)
     if sampled._is_valid(sampled._estimate):
         found = found.relabelled(structure, order_like(structure, found.estimate, sampled._estimate))
     reference._forget(reference._cached())
@@ -59,7 +62,8 @@ def _excuses(
     table = found.table
     near = ((table["sampled_mean"] - table["reference_mean"]).abs() < _SKEW_REACH * table["sampled_sd"]).all()
     with suppress(InputError, np.linalg.LinAlgError):
-        gain = reference._climb_from(sampled._estimate, reference.prior_).log_likelihood - own.log_likelihood
+        rival = reference._climb_from(sampled._estimate, reference.prior_, _TOP_NATS)
+        gain = rival.log_likelihood - own.log_likelihood
         if gain > -_RIVAL_NATS and abs(gain) > _SAME_NATS:
             return (
                 "The posterior is multimodal: EM found one mode, and the chains another whose log-likelihood is "
@@ -80,8 +84,16 @@ def _in_posterior_sds(found: Differences, single: bool) -> Differences:
     ratio = (found.table["sampled_sd"] / found.table["reference_sd"]).fillna(1).clip(1, _WIDEST)
     wider = ratio[~ratio.index.duplicated()].loc[tests["quantity"]].to_numpy()
     gap, error = tests["difference"] / wider, tests["error"] / wider
-    z = np.sign(gap) * np.maximum(gap.abs() - tests["bound"], 0) / error
-    return replace(found, tests=tests.assign(difference=gap, error=error, z=z))
+    excess = gap.abs() - tests["bound"]
+    z = np.where(excess < 0, 0.0, np.sign(gap) * excess / error)
+    # Inside the tolerance every z is 0, so the largest difference goes first.
+    tests = tests.assign(difference=gap, error=error, z=z).sort_values(
+        "difference", key=np.abs, ascending=False
+    )
+    table = found.table.assign(
+        difference_in_sds=tests.set_index("quantity")["difference"].groupby(level=0).first()
+    )
+    return replace(found, table=table, tests=tests)
 
 
 def _compare(sampled: GaussianMixture, reference: GaussianMixture, rng: np.random.Generator) -> Differences:

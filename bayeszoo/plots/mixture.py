@@ -11,8 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, nearest
 from bayeszoo.core.matrices import diagonal
 from bayeszoo.core.mixture import predictive
 from bayeszoo.core.mixture.labels import spread_out
@@ -20,12 +21,17 @@ from bayeszoo.core.mixture.rows import as_rows
 from bayeszoo.core.mixture.sweep import Components, Rows
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.estimators.base import interval_levels
-from bayeszoo.estimators.inputs import nearest
 from bayeszoo.estimators.mixture import GaussianMixture
 from bayeszoo.plots.style import COLOURS, DATA, REFERENCE, SAMPLED, Plot, grid, plain, styled
 from bayeszoo.plots.twins import posterior_plots
 
-_POINTS, _ELLIPSES, _MOST_COLUMNS = 4000, 20, 6
+_POINTS, _ELLIPSES, _MOST_COLUMNS, _MOST_NUMBERED = 4000, 20, 6, 20
+_NUMBER: Any = {
+    "ha": "center",
+    "va": "center",
+    "weight": "bold",
+    "path_effects": [withStroke(linewidth=3, foreground="white")],
+}
 # A circle that holds 89% of a standard normal in two dimensions.
 _CIRCLE = np.sqrt(-2 * np.log(0.11)) * np.array([f(np.linspace(0, 2 * np.pi, 73)) for f in (np.cos, np.sin)])
 _POINT_COLOURS = np.array([colour for colour in COLOURS if colour not in (SAMPLED, REFERENCE)])
@@ -90,7 +96,7 @@ def plot_mixture(
     reference: GaussianMixture | None = None,
     columns: Sequence[Hashable] | None = None,
 ) -> Figure:
-    """The rows, coloured by cluster, with ellipses that hold 89% of each component.
+    """The rows, coloured by cluster, with each component's number and an ellipse that holds 89% of it.
 
     A sampled fit shows some posterior draws and their mean, beside EM's estimate: `reference`, or a fit made
     here. X defaults to the rows of the fit, and `columns` to the three that part the clusters best.
@@ -129,6 +135,8 @@ def plot_mixture(
             ax.add_collection(
                 LineCollection(_outlines(fit, variables, pair), **style), autolim=variables["mu"].ndim == 2
             )
+        for k, centre in enumerate(model.means_[:, pair] if len(model.means_) <= _MOST_NUMBERED else ()):
+            ax.annotate(str(k), centre, **_NUMBER)
         ax.set(xlabel=plain(model.coords_["column"][pair[0]]), ylabel=plain(model.coords_["column"][pair[1]]))
     handles = [Line2D([], [], label=label, **style) for _, _, label, style in layers]
     figure.legend(handles=handles, loc="outside upper center", ncols=3)
@@ -136,11 +144,13 @@ def plot_mixture(
 
 
 def _bins(values: Array, count: int) -> Any:
-    """Whole numbers get bins of a whole width, or some bins would hold more of them than others."""
-    if np.any(values % 1) or not 0 < np.ptp(values) < 1e9:
+    """Rounded values get bins a whole number of steps wide, or some bins would hold more of them than others."""
+    distinct = np.unique(values)
+    if len(distinct) < 2:
         return count
-    width = np.ceil(np.ptp(values) / count)
-    return np.arange(values.min() - 0.5, values.max() + width, width)
+    step = max(np.diff(distinct).min(), 1e-9 * np.ptp(distinct))
+    width = step * np.ceil(np.ptp(distinct) / (count * step))
+    return np.arange(distinct[0] - step / 2, distinct[-1] + width, width)
 
 
 def _marginal(model: GaussianMixture, place: int) -> Components:

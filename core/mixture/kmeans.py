@@ -1,4 +1,4 @@
-"""k-means with greedy k-means++ seeds (Arthur and Vassilvitskii 2007), as one compiled call.
+"""k-means with greedy k-means++ seeds (Arthur and Vassilvitskii 2007), compiled.
 
 scikit-learn's takes a millisecond before it sees a row, and a small fit runs a dozen of these.
 """
@@ -12,6 +12,8 @@ from bayeszoo.core.records import Array
 
 #: The key that seeds without chance: each seed is the point farthest from the origin and from those before.
 FARTHEST = -1
+# One compiled call visits about this many cells, in a tenth of a second, so that Ctrl-C is felt.
+_CELLS_A_CALL = 50_000_000
 
 
 @helper
@@ -42,21 +44,47 @@ def _pick(weights: Array, distance: Array, level: float) -> int:
     return best
 
 
-@kernel
-def kmeans(points: Array, weights: Array, size: int, rounds: int, key: int) -> tuple[Array, float]:
-    """Centres (size, D) of points (D, N) after at most `rounds` of Lloyd's steps, and their distortion.
-
-    The distortion is the mean squared distance to the nearest centre. With no rounds the centres are plain
-    random points, and the distortion means nothing.
-    """
-    columns, count = points.shape
-    centres, candidate = np.zeros((size, columns)), np.zeros(columns)
-    nearest, distance, label = np.empty(count), np.empty(count), np.empty(count, np.int64)
-    _measure(points, candidate, nearest)
-    trials = 1 if key == FARTHEST or rounds == 0 else 2 + int(math.log(size))
+@helper
+def _recentre(points: Array, weights: Array, label: Array, centres: Array) -> None:
+    (columns, count), size = points.shape, len(centres)
+    sums, mass = np.zeros((size, columns)), np.zeros(size)
+    for r in range(count):
+        mass[label[r]] += weights[r]
+    # In runs of rows, so that wide points are read along their cache lines.
+    for first in range(0, count, 8):
+        for j in range(columns):
+            for r in range(first, min(first + 8, count)):
+                sums[label[r], j] += weights[r] * points[j, r]
     for k in range(size):
-        least = math.inf
-        for trial in range(trials if k else 1):
+        for j in range(columns if mass[k] > 0 else 0):
+            centres[k, j] = sums[k, j] / mass[k]
+
+
+@kernel
+def _advance(
+    points: Array,
+    weights: Array,
+    rounds: int,
+    key: int,
+    centres: Array,
+    nearest: Array,
+    label: Array,
+    before: float,
+    begin: int,
+    end: int,
+) -> tuple[bool, float]:
+    """Take steps `begin` to `end`, and return whether that was all, and the last round's distortion.
+
+    A step measures the distances from one centre. The first round seeds the centres, and later ones move them.
+    """
+    (columns, count), size = points.shape, len(centres)
+    candidate, distance = np.zeros(columns), np.empty(count)
+    trials = 1 if key == FARTHEST or rounds == 0 else 2 + int(math.log(size))
+    if begin == 0:
+        _measure(points, candidate, nearest)
+    for step in range(begin, end):
+        k, least = step % size, math.inf
+        for trial in range(0 if step >= size else trials if k else 1):
             level = -1.0 if key == FARTHEST else uniform(key, k * trials + trial)
             if (k == 0 or rounds == 0) and key != FARTHEST:
                 for r in range(count):
@@ -72,35 +100,33 @@ def kmeans(points: Array, weights: Array, size: int, rounds: int, key: int) -> t
                 least = left
                 for j in range(columns):
                     centres[k, j] = candidate[j]
+        if k == 0 and step > 0:
+            distortion = total = 0.0
+            for r in range(count):
+                distortion += weights[r] * nearest[r]
+                total += weights[r]
+            if step // size > rounds or distortion / total > 0.999 * before:
+                return True, distortion / total
+            before = distortion / total
+            _recentre(points, weights, label, centres)
         _measure(points, centres[k], distance)
         for r in range(count):
             closer = (k == 0) | (distance[r] < nearest[r])
             label[r] = k if closer else label[r]
             nearest[r] = distance[r] if closer else nearest[r]
+    return False, before
 
-    before = math.inf
-    for step in range(rounds + 1):
-        distortion = total = 0.0
-        for r in range(count):
-            distortion += weights[r] * nearest[r]
-            total += weights[r]
-        if step == rounds or distortion > 0.999 * before:
-            break
-        before = distortion
-        sums, mass = np.zeros((size, columns)), np.zeros(size)
-        for r in range(count):
-            mass[label[r]] += weights[r]
-        # In runs of rows, so that wide points are read along their cache lines.
-        for first in range(0, count, 8):
-            for j in range(columns):
-                for r in range(first, min(first + 8, count)):
-                    sums[label[r], j] += weights[r] * points[j, r]
-        for k in range(size):
-            for j in range(columns if mass[k] > 0 else 0):
-                centres[k, j] = sums[k, j] / mass[k]
-            _measure(points, centres[k], distance)
-            for r in range(count):
-                closer = (k == 0) | (distance[r] < nearest[r])
-                label[r] = k if closer else label[r]
-                nearest[r] = distance[r] if closer else nearest[r]
-    return centres, distortion / total
+
+def kmeans(points: Array, weights: Array, size: int, rounds: int, key: int) -> tuple[Array, float]:
+    """Centres (size, D) of points (D, N) after at most `rounds` of Lloyd's steps, and their distortion.
+
+    The distortion is the mean squared distance to the nearest centre. With no rounds the centres are plain
+    random points, and the distortion means nothing.
+    """
+    columns, count = points.shape
+    state = np.zeros((size, columns)), np.empty(count), np.empty(count, np.int64)
+    done, distortion, step, stride = False, math.inf, 0, max(_CELLS_A_CALL // ((columns + 8) * count), 1)
+    while not done:
+        done, distortion = _advance(points, weights, rounds, key, *state, distortion, step, step + stride)
+        step += stride
+    return state[0], distortion

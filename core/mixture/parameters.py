@@ -36,7 +36,15 @@ class MixturePrior:
     def is_proper(self) -> bool:
         return bool(self.components.kappa[0] > 0)
 
+    @property
+    def shared(self) -> GaussianPrior:
+        """The prior of any one component."""
+        prior = self.components
+        one = replace(prior, mean=prior.mean[:1], kappa=prior.kappa[:1], nu=prior.nu[:1])
+        return one.with_blocks(prior.blocks[:1])
+
     def compiled(self) -> Hyper:
+        """The prior as the kernels take it."""
         prior, blocks = self.components, self.components.blocks
         columns, width = prior.mean.shape[1], blocks.shape[-1]
         return Hyper(

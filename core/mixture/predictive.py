@@ -34,14 +34,20 @@ def _by_block(rows: Rows, draws: Components, out: Array, function: Callable[[sli
     return out
 
 
+def _shares(rows: Rows, draws: Components, part: slice) -> Array:
+    return reduce(np.add, (score(rows, one, part)[0] for one in _each(draws))).T / len(draws.weight)
+
+
 def responsibilities(rows: Rows, draws: Components) -> Array:
     """P(component | row), averaged over the draws: (N, K)."""
-    count, size = draws.weight.shape
+    out = np.empty((len(rows.values), draws.weight.shape[1]))
+    return _by_block(rows, draws, out, lambda part: _shares(rows, draws, part))
 
-    def average(part: slice) -> Array:
-        return reduce(np.add, (score(rows, one, part)[0] for one in _each(draws))).T / count
 
-    return _by_block(rows, draws, np.empty((len(rows.values), size)), average)
+def most_probable(rows: Rows, draws: Components) -> Array:
+    """The component with the highest of each row's `responsibilities`, (N,), without holding all of those."""
+    out = np.empty(len(rows.values), dtype=int)
+    return _by_block(rows, draws, out, lambda part: _shares(rows, draws, part).argmax(axis=1))
 
 
 def log_densities(rows: Rows, draws: Components, part: slice) -> Array:

@@ -1,6 +1,7 @@
-"""Rows as the compiled pass wants them, that pass on all cores, and a small stand-in for many rows."""
+"""Rows as the compiled pass wants them, and that pass on all cores."""
 
 from functools import reduce
+from itertools import chain
 
 import numpy as np
 
@@ -10,7 +11,10 @@ from bayeszoo.core.threads import blocks, thread_map
 
 # About a millisecond, in the units of `work`. Less is not worth handing to another thread.
 _CHUNK_WORK = 12_000_000
-_MOST_CHUNKS = 64
+#: Work that takes about 15 ms. A few dozen passes of this size may run unbroken, and Ctrl-C is still felt.
+LONG_WORK = 200_000_000
+# Threads take chunks in waves of this many, or of fewer if their tallies would hold more than 32 MB.
+_WAVE, _WAVE_CELLS = 64, 4_000_000
 
 
 def as_rows(values: Array, weights: Array | None = None) -> Rows:
@@ -37,7 +41,7 @@ def work(rows: Rows, size: int, width: int) -> int:
 def chunks(rows: Rows, components: Components) -> list[slice]:
     """How one pass is cut for threads. It depends on the problem's size alone."""
     cost = work(rows, len(components.weight), components.factor.shape[2])
-    parts = min(2 * (cost // (2 * _CHUNK_WORK)), _MOST_CHUNKS) or 1
+    parts = max(min(2 * (cost // (2 * _CHUNK_WORK)), _WAVE), cost // (10 * LONG_WORK), 1)
     return blocks(len(rows.values), BLOCK * (len(rows.values) // (parts * BLOCK) + 1))
 
 
@@ -52,13 +56,17 @@ def merge(one: Tally, other: Tally) -> Tally:
     )
 
 
-def tally(rows: Rows, components: Components, key: int = SOFT) -> Tally:
+def tally(rows: Rows, components: Components, key: int = SOFT, threads: bool = True) -> Tally:
     """The log-likelihood and each component's statistics, with rows shared out as `key` says."""
-    tallies = thread_map(
-        lambda part: sweep(*rows, part.start, part.stop, components, key, np.empty((0, 0))),
-        chunks(rows, components),
-    )
-    return reduce(merge, tallies)
+
+    def one(part: slice) -> Tally:
+        return sweep(*rows, part.start, part.stop, components, key, np.empty((0, 0)))
+
+    parts = chunks(rows, components)
+    if len(parts) == 1 or not threads:
+        return reduce(merge, map(one, parts))
+    waves = blocks(len(parts), min(max(_WAVE_CELLS // components.factor.size, 2), _WAVE))
+    return reduce(merge, chain.from_iterable(thread_map(one, parts[wave]) for wave in waves))
 
 
 def score(rows: Rows, components: Components, part: slice) -> tuple[Array, Array]:
@@ -84,26 +92,3 @@ def column_moments(rows: Rows) -> tuple[Array, Array]:
     shift = weights @ offset / seen
     centre, variance = origin + shift, weights @ offset**2 / seen - shift**2
     return centre, np.where(variance > 0, variance, np.where(centre != 0, (1e-3 * centre) ** 2, 1.0))
-
-
-def sketch(rows: Rows, size: int, width: int, rng: np.random.Generator) -> Rows:
-    """Rows enough to find `size` components with factors of a `width`, weighted to stand for all the rows.
-
-    Half the picks follow the weights, and half the squared distance from the centre, so that a small and
-    distant cluster is not lost (the lightweight coreset of Bachem, Lucic and Krause 2018).
-    """
-    count, wanted = len(rows.values), max(1000, 15 * size * (min(max(width, 2), 50) + 2))
-    if count <= 1.5 * wanted:
-        return rows
-    trial = rng.integers(count, size=wanted)
-    centre, variance = column_moments(as_rows(rows.values[trial], rows.weights[trial]))
-    whole = Components(np.ones(1), centre[None], variance[None, :, None] ** -0.5)
-    chance = np.concatenate(thread_map(lambda part: score(rows, whole, part)[1], chunks(rows, whole)))
-    np.subtract(chance.max(), chance, out=chance)
-    chance += chance.mean() or 1.0
-    chance *= rows.weights
-    edges = np.cumsum(chance)
-    step = edges[-1] / wanted
-    picks = np.searchsorted(edges[:-1], (np.arange(wanted) + rng.random(wanted)) * step)
-    picks, times = np.unique(picks, return_counts=True)
-    return as_rows(rows.values[picks], rows.weights[picks] * times * step / chance[picks])

@@ -16,7 +16,8 @@ from bayeszoo.core.gaussian import Moments, has_correlations
 from bayeszoo.core.matrices import diagonal
 from bayeszoo.core.mixture.conjugate import moments
 from bayeszoo.core.mixture.kmeans import FARTHEST, kmeans
-from bayeszoo.core.mixture.rows import as_rows, column_moments, sketch, tally
+from bayeszoo.core.mixture.parts import Source, as_parts, sketch
+from bayeszoo.core.mixture.rows import as_rows, column_moments, tally
 from bayeszoo.core.mixture.sweep import Components, Rows
 from bayeszoo.core.records import Array
 
@@ -150,25 +151,21 @@ def _measure(rows: Rows, size: int, correlated: bool, spherical: bool, ridge: fl
     )
 
 
-def measure(rows: Rows, size: int, covariance_type: str) -> Scales:
+def measure(rows: Source, size: int, covariance_type: str) -> Scales:
     """The scales of rows that hold `size` clusters. They follow a change of any column's units."""
     correlated, spherical = has_correlations(covariance_type), covariance_type == "spherical"
-    sample = sketch(rows, size, rows.values.shape[1] if correlated else 1, np.random.default_rng(0))
-    if sample is not rows:
+    parts = as_parts(rows)
+    sample = sketch(rows, size, parts.columns if correlated else 1, np.random.default_rng(0))
+    if len(sample.weights) < parts.count:
         sample = sample._replace(weights=np.ones(len(sample.weights)))
     if (whole := complete(sample, size)) is not None:
         # The ridge keeps a scatter of all the rows invertible when one column is a sum of others.
-        return _measure(whole, size, correlated, spherical, min(1e-11 * max(rows.weights.sum(), 1e3), 1e-3))
+        return _measure(whole, size, correlated, spherical, min(1e-11 * max(parts.total, 1e3), 1e-3))
 
-    parts = []
-    for column in rows.values.T:
-        seen = ~np.isnan(column)
-        parts.append(measure(as_rows(column[seen, None], rows.weights[seen]), size, "diag"))
-    centre, overall, local = np.array([(part.centre, part.overall, part.local) for part in parts])[
-        ..., 0
-    ].T.copy()
+    alone = [measure(parts.column(place), size, "diag") for place in range(parts.columns)]
+    centre, overall, local = np.hstack([(one.centre, one.overall, one.local) for one in alone])
     if spherical:
         overall, local = np.full_like(centre, overall.mean()), np.full_like(centre, local.mean())
     if correlated:
         overall, local = np.diag(overall), np.diag(local)
-    return Scales(centre, overall, local, sum(part.reach for part in parts), sum(part.flat for part in parts))
+    return Scales(centre, overall, local, sum(one.reach for one in alone), sum(one.flat for one in alone))

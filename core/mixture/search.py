@@ -14,7 +14,7 @@ import numpy as np
 from bayeszoo.core.arithmetic import LOG_ROOT_TWO_PI
 from bayeszoo.core.mixture.conjugate import Hyper, update
 from bayeszoo.core.mixture.repair import repairs
-from bayeszoo.core.mixture.rows import work
+from bayeszoo.core.mixture.rows import LONG_WORK, work
 from bayeszoo.core.mixture.scales import PROBE, THIN, Scales, pivots
 from bayeszoo.core.mixture.starts import new_key, starts
 from bayeszoo.core.mixture.sweep import Components, Rows, Tally
@@ -104,7 +104,8 @@ def search(
     """
     size, total, judge = len(prior.concentration), rows.weights.sum(), Judge(prior, scales)
     cost = work(rows, size, prior.scale.shape[1])
-    threaded, patience = cost > _THREAD_WORK, min(max(_FREE_WORK // cost, 1), 4)
+    # Long runs go one at a time, with the threads inside each pass, because Ctrl-C reaches only this thread.
+    threaded, patience = _THREAD_WORK < cost <= LONG_WORK, min(max(_FREE_WORK // cost, 1), 4)
 
     tries = Counter(islice(cycle(_KINDS), count if size > 1 else 1))
 

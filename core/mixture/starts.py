@@ -11,13 +11,14 @@ import numpy as np
 
 from bayeszoo.core.matrices import diagonal
 from bayeszoo.core.mixture.kmeans import kmeans
+from bayeszoo.core.mixture.rows import LONG_WORK
 from bayeszoo.core.mixture.scales import Scales, complete, factor_of, pivots
 from bayeszoo.core.mixture.sweep import Components, Rows
 from bayeszoo.core.records import Array
 from bayeszoo.core.threads import thread_map
 
 _LLOYD_ROUNDS = 10
-_THREAD_WORK = 100_000
+_THREAD_WORK = 200_000
 # With this many columns k-means costs little beside an E-step, so it gets twice the tries.
 _MANY_COLUMNS = 8
 # Once the least distortion has been found twice, partitions this many times worse are not worth a run.
@@ -53,7 +54,8 @@ def starts(
     keys = [new_key(rng) for _ in range(count * (2 if rounds and len(points) >= _MANY_COLUMNS else 1))]
 
     distinct: dict[str, tuple[Array, float, int]] = {}
-    for places, distortion in thread_map(run, keys) if points.size * size > _THREAD_WORK else map(run, keys):
+    threaded = _THREAD_WORK < (len(points) + 8) * len(weights) * size < LONG_WORK
+    for places, distortion in thread_map(run, keys) if threaded else map(run, keys):
         if not rounds and len(set(map(np.ndarray.tobytes, places))) < size:
             continue  # Components that start alike stay alike.
         name = f"{distortion:.4e}" if rounds else str(len(distinct))

@@ -18,6 +18,7 @@ from bayeszoo.core.matrices import diagonal
 from bayeszoo.core.mixture.parameters import MixturePrior, covariances
 from bayeszoo.core.mixture.scales import Scales, factor_of
 from bayeszoo.core.mixture.sweep import Rows
+from bayeszoo.core.options import require_cells
 from bayeszoo.core.records import Draws
 from bayeszoo.models.mixture.model import require_proper
 from bayeszoo.models.mixture.sweeps import find_start
@@ -50,6 +51,7 @@ def target(rows: Rows, prior: MixturePrior, scales: Scales, seed: int) -> Target
             "NUTS cannot sample a mixture with missing cells. Use method='gibbs' or method='analytic'."
         )
     hyper, (size, columns), width = prior.compiled(), prior.components.mean.shape, prior.components.width
+    require_cells(rows.values.size * size, "NUTS on these rows and components", "Use method='gibbs'.")
     white = factor_of(hyper.scale) if width > 1 else np.diag(hyper.scale[:, 0] ** -0.5)
     back = np.linalg.inv(white)
 

@@ -12,7 +12,8 @@ import numpy as np
 from bayeszoo.core.arithmetic import kernel
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.mixture.conjugate import Hyper, update
-from bayeszoo.core.mixture.rows import chunks, sketch, tally
+from bayeszoo.core.mixture.parts import sketch
+from bayeszoo.core.mixture.rows import chunks, tally
 from bayeszoo.core.mixture.scales import Scales
 from bayeszoo.core.mixture.search import search
 from bayeszoo.core.mixture.starts import new_key

@@ -11,7 +11,8 @@ from bayeszoo.analytic.mixture.steps import maximise
 from bayeszoo.core import threads
 from bayeszoo.core.mixture.conjugate import moments
 from bayeszoo.core.mixture.parameters import as_components, as_variables, make_prior
-from bayeszoo.core.mixture.rows import as_rows, chunks, merge, score, sketch, tally
+from bayeszoo.core.mixture.parts import sketch
+from bayeszoo.core.mixture.rows import as_rows, chunks, merge, score, tally
 from bayeszoo.core.mixture.scales import measure
 from tests.mixture.support import PRIOR, TYPES, blobs, log_joint, log_likelihood, matrices, random_parameters
 

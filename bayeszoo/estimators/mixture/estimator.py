@@ -16,21 +16,22 @@ from bayeszoo.core.errors import DataWarning, InputError, warn
 from bayeszoo.core.gaussian import COVARIANCE_TYPES, flat_prior
 from bayeszoo.core.mixture import labels
 from bayeszoo.core.mixture.parameters import MixturePrior, as_components, make_prior
+from bayeszoo.core.mixture.parts import Parts
 from bayeszoo.core.mixture.rows import as_rows, informative
 from bayeszoo.core.mixture.scales import Scales, measure
 from bayeszoo.core.mixture.search import STARTS
-from bayeszoo.core.mixture.sweep import Rows
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.trace import Sampling, Trace
-from bayeszoo.estimators import inputs
 from bayeszoo.estimators.base import Description, Example, Seed
 from bayeszoo.estimators.gaussian import covariance_dims, prior_in_words
-from bayeszoo.estimators.inputs import Batch, as_label
+from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords
 from bayeszoo.estimators.mixture.fitted import FittedMixture
-from bayeszoo.estimators.mixture.inputs import given_start, require_fit
+from bayeszoo.estimators.mixture.inputs import encode, given_start, require_fit
+from bayeszoo.estimators.mixture.partitions import gathered, spread
 from bayeszoo.estimators.mixture.selection import score_components
+from bayeszoo.estimators.parts import dask_parts
 from bayeszoo.estimators.rows import Encoded
 
 if TYPE_CHECKING:
@@ -60,13 +61,15 @@ class GaussianMixture(FittedMixture):
 
     _ignored = ("y",)
     _gaps_allowed = ("X",)
+    _distributed = True
     _transient = ("_batch", "_rows", "_scales")
     _default_tune: ClassVar = {"nuts": 400, "gibbs": 300}
     # Past this, a low effective size comes from rare trips to a minor mode, which more draws hardly cure.
     _most_check_draws: ClassVar[int] = 12_000
 
     prior_: MixturePrior
-    _rows: Rows
+    #: `Rows` in memory or, while EM runs on a Dask collection, its `Parts`.
+    _rows: Any = None
     _scales: Scales
 
     def __init__(
@@ -94,7 +97,10 @@ class GaussianMixture(FittedMixture):
         self.draws, self.tune, self.chains = draws, tune, chains
 
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
-        """X is (n, D), or (n,) for one column. y is ignored; it exists for scikit-learn's pipelines."""
+        """X is (n, D), or (n,) for one column. y is ignored; it exists for scikit-learn's pipelines.
+
+        With a Dask DataFrame or array, EM runs its E-steps on the partitions; a sampler gathers the rows.
+        """
         return self._fit(X=X, sample_weight=sample_weight)
 
     def fit_predict(self, X: Any, y: None = None, sample_weight: Any = None) -> Array:
@@ -121,18 +127,24 @@ class GaussianMixture(FittedMixture):
     # Reading.
 
     def _read(self, batch: Batch, known: Coords) -> Encoded:
-        frame = batch.frame("X", known.get("column"))
-        if not frame.shape[1]:
-            raise InputError("X has no columns.")
-        columns = {"column": tuple(map(as_label, frame.columns))}
-        return Encoded(inputs.real(frame, "X", gaps=True), inputs.weights(batch), columns)
+        return encode(batch, known)
+
+    def _at_hand(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        partitions = dask_parts(arguments) if self.method_ == "analytic" else None
+        return gathered(arguments) if partitions is None else {"partitions": partitions}
 
     def _ingest(self, arguments: dict[str, Any]) -> None:
         size = options.whole("n_components", self.n_components)
         structure = options.one_of("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         self._em_options()
-        rows = self._read_all(arguments)
-        self._rows = informative(as_rows(rows.y, rows.weight))
+        if "partitions" in arguments:
+            self._rows, census = spread(arguments["partitions"])
+            self._batch, self.n_rows_, self.n_dropped_ = None, census.rows, 0
+            self.coords_, self.columns_ = {"column": census.columns}, census.names
+            self.fingerprint_ = census.fingerprint
+        else:
+            rows = self._read_all(arguments)
+            self._rows = informative(as_rows(rows.y, rows.weight))
         require_fit(self._rows, size, structure, self.coords_["column"])
         self.coords_["component"] = tuple(range(size))
         self._scales = measure(self._rows, size, structure)
@@ -163,6 +175,12 @@ class GaussianMixture(FittedMixture):
             self.doubts_ += (unfinished(len(found.history) - 1),)
         return found
 
+    def _infer(self, trace: Trace | None = None) -> None:
+        super()._infer(trace)
+        if isinstance(self._rows, Parts):
+            # A fitted model needs no cluster, and takes none of its memory.
+            vars(self).update(_modal_estimates=self._modal_estimates, _rows=None)
+
     def _warned(self) -> Self:
         if self.solution_ is not None and self.solution_.collapsed:
             warn(DataWarning(_COLLAPSED))
@@ -191,10 +209,10 @@ class GaussianMixture(FittedMixture):
     def _reference(self) -> Reference:
         return mixture.reference(self.prior_, self.solution_.moments)
 
-    def _climb_from(self, estimate: Draws, prior: MixturePrior) -> mixture.Fit:
+    def _climb_from(self, estimate: Draws, prior: MixturePrior, nats: float = np.inf) -> mixture.Fit:
         """The nearest mode under a prior, with the same labels."""
         start = as_components(prior.covariance_type, estimate)
-        return mixture.refit(self._rows, prior, self._scales, start)
+        return mixture.refit(self._rows, prior, self._scales, start, nats)
 
     @cached_property
     def _modal_estimates(self) -> dict[str, Draws]:
@@ -204,10 +222,11 @@ class GaussianMixture(FittedMixture):
             result[name] = {key: np.full_like(values, np.nan) for key, values in self._estimate.items()}
             if self.solution_ is not None and prior.is_proper == self.prior_.is_proper:
                 result[name] = self._estimate
-            else:
+            elif self.solution_ is None or self.solution_.converged:
                 # The rows may have changed since the fit, or the likelihood may have no maximum.
                 with suppress(InputError):
-                    self._fitted_rows()
+                    if not isinstance(self._rows, Parts):
+                        self._fitted_rows()
                     result[name] = self._climb_from(self._estimate, prior).estimate
         return result
 
@@ -260,7 +279,7 @@ class GaussianMixture(FittedMixture):
                 f"z ~ Categorical(weight), over {prior.size} components",
                 f"x ~ Normal(mu[z], cov[z]), with {prior.covariance_type} covariance",
             ),
-            (weights, *prior_in_words(prior.components)),
+            (weights, *prior_in_words(prior.shared)),
             tuple(notes),
         )
 

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core import options
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, listing
 from bayeszoo.core.gaussian import from_blocks, to_blocks
 from bayeszoo.core.mixture import predictive
 from bayeszoo.core.mixture.parameters import as_components, count_parameters
@@ -17,7 +17,6 @@ from bayeszoo.core.mixture.sweep import Components, Rows
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.trace import Trace
 from bayeszoo.estimators.base import Seed, interval_levels, seed_from
-from bayeszoo.estimators.inputs import listing
 from bayeszoo.estimators.rows import Encoded, RowEstimator
 
 #: Predictions average over this many evenly spaced draws, which leaves an error of 5% of a posterior sd.
@@ -117,6 +116,7 @@ class FittedMixture(RowEstimator):
 
     @property
     def n_features_in_(self) -> int:
+        """D, the number of columns."""
         return len(self.coords_["column"])
 
     @property
@@ -149,7 +149,7 @@ class FittedMixture(RowEstimator):
 
     def predict(self, X: Any) -> Array:
         """Each row's most probable cluster, (n,)."""
-        return self.predict_proba(X).argmax(axis=1)
+        return predictive.most_probable(self._rows_of(X), self._components(0))
 
     @property
     def responsibilities_(self) -> Array:

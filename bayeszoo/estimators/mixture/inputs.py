@@ -1,6 +1,7 @@
-"""What a mixture asks of its rows, and a start for EM from the user."""
+"""A mixture's rows, what it asks of them, and a start for EM from the user."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,14 @@ from bayeszoo.core.errors import InputError
 from bayeszoo.core.gaussian import from_blocks, has_correlations, to_blocks
 from bayeszoo.core.matrices import is_positive_definite
 from bayeszoo.core.mixture.parameters import MixturePrior, as_components
+from bayeszoo.core.mixture.parts import Source, as_parts
 from bayeszoo.core.mixture.scales import Scales
 from bayeszoo.core.mixture.sweep import Components, Rows
-from bayeszoo.core.threads import blocks
+from bayeszoo.core.records import Array
+from bayeszoo.estimators import inputs
+from bayeszoo.estimators.inputs import Batch, as_label
+from bayeszoo.estimators.labels import Coords
+from bayeszoo.estimators.rows import Encoded
 
 MAX_COMPONENTS = 1000
 #: Components x columns x columns with correlations, else components x columns. Searches hold a few dozen sets.
@@ -23,18 +29,28 @@ class TooFewRowsError(InputError):
     """There are fewer distinct rows than components."""
 
 
-def _distinct(rows: Rows, enough: int) -> int:
-    """The number of distinct rows, or any number from `enough` up once there are that many."""
+def encode(batch: Batch, known: Coords) -> Encoded:
+    """X as numbers, with NaN for its missing cells, under the `known` columns if there are any."""
+    frame = batch.frame("X", known.get("column"))
+    if not frame.shape[1]:
+        raise InputError("X has no columns.")
+    columns = {"column": tuple(map(as_label, frame.columns))}
+    return Encoded(inputs.real(frame, "X", gaps=True), inputs.weights(batch), columns)
+
+
+def _variety(rows: Rows, enough: int) -> tuple[set[bytes], Array]:
+    """The distinct rows, or `enough` or more of them, and which columns have no value."""
     seen: set[bytes] = set()
-    for part in blocks(len(rows.values), 4 * enough + 64):
+    step = 4 * enough + 16
+    for start in range(0, len(rows.values), step):
         # Adding zero turns -0.0 into 0.0.
-        seen.update(map(np.ndarray.tobytes, rows.values[part] + 0.0))
+        seen.update(map(np.ndarray.tobytes, rows.values[start : start + step] + 0.0))
         if len(seen) >= enough:
             break
-    return len(seen)
+    return seen, np.zeros(rows.values.shape[1], bool) if rows.gaps is None else rows.gaps.all(axis=0)
 
 
-def require_fit(rows: Rows, size: int, covariance_type: str, columns: Sequence[Hashable]) -> None:
+def require_fit(rows: Source, size: int, covariance_type: str, columns: Sequence[Hashable]) -> None:
     """Refuse informative rows that cannot carry such a mixture, or a mixture past the limits."""
     cells = size * len(columns) ** (1 + has_correlations(covariance_type))
     if size > MAX_COMPONENTS or cells > MAX_COVARIANCE_CELLS:
@@ -43,14 +59,16 @@ def require_fit(rows: Rows, size: int, covariance_type: str, columns: Sequence[H
             f"are {MAX_COMPONENTS:,} components and {MAX_COVARIANCE_CELLS:,} entries. Use fewer components or "
             "columns, or covariance_type='diag'."
         )
-    if not len(rows.values):
+    parts = as_parts(rows)
+    if not parts.count:
         raise InputError("X has no rows with a value and a weight above zero. A mixture needs at least one.")
-    if rows.gaps is not None and (empty := rows.gaps.all(axis=0)).any():
+    seen, unseen = zip(*parts.each(partial(_variety, enough=size)), strict=True)
+    if (empty := reduce(np.logical_and, unseen)).any():
         raise InputError(f"Column {columns[int(empty.argmax())]!r} has no values. Leave it out.")
-    if (distinct := _distinct(rows, size)) < size:
+    if (distinct := len(set().union(*seen))) < size:
         what = ("value" if len(columns) == 1 else "row") + "s" * (distinct > 1)
         raise TooFewRowsError(
-            f"X has only {distinct} distinct {what} (n_samples={len(rows.values)}), so some of the {size} "
+            f"X has only {distinct} distinct {what} (n_samples={parts.count}), so some of the {size} "
             f"components would collapse. Use n_components={distinct} or fewer."
         )
 
