@@ -1,6 +1,6 @@
 """Regression and classifiers beside hand-written PyMC models and scikit-learn.
 
-python -m benchmarks.supervised [exact] [text] [linear] [logistic] [linear_low_rank] [logistic_low_rank] [cold]
+python -m benchmarks.supervised [exact] [text] [linear] [logistic] [cold]
 """
 
 import json
@@ -82,14 +82,17 @@ def _in_new_process(call: str, cold: bool = False) -> Any:
     return fresh(f"from benchmarks.supervised import *\n{call}", cold).result
 
 
-def _sampling(name: str, targets: tuple[float | None, float | None], peer_options: str = "") -> None:
+def _sampling(name: str, targets: tuple[float | None, float | None]) -> None:
+    """Beside the peer with nutpie's defaults, and with the low-rank mass matrix that suits correlated columns."""
     # Both sides fill their disk caches first.
     _in_new_process(f"ROWS[{name!r}] = 500; time_ours({name!r}); time_peer({name!r})")
     first, refit = _in_new_process(f"time_ours({name!r})")
-    peer = _in_new_process(f"time_peer({name!r}, {peer_options})")
-    work = f"{name.capitalize()}, {ROWS[name]:,} rows" + (", low-rank peer" if peer_options else "")
+    peer = _in_new_process(f"time_peer({name!r})")
+    tuned = _in_new_process(f"time_peer({name!r}, adaptation='low_rank')")
+    work = f"{name.capitalize()}, {ROWS[name]:,} rows"
     row(work, first, peer, "ESS/s", targets[0], higher=True)
     row(f"{work}, refit", refit, peer, "ESS/s", targets[1], higher=True)
+    row(f"{work}, peer with a low-rank mass matrix", first, tuned, "ESS/s", higher=True)
 
 
 def linear() -> None:
@@ -98,15 +101,6 @@ def linear() -> None:
 
 def logistic() -> None:
     _sampling("logistic", (8, None))
-
-
-def linear_low_rank() -> None:
-    """The peer with the mass matrix that suits correlated columns."""
-    _sampling("linear", (None, None), "adaptation='low_rank'")
-
-
-def logistic_low_rank() -> None:
-    _sampling("logistic", (None, None), "adaptation='low_rank'")
 
 
 def cold() -> None:
@@ -181,4 +175,4 @@ def text() -> None:
 
 
 if __name__ == "__main__":
-    main(exact, text, linear, logistic, linear_low_rank, logistic_low_rank, cold)
+    main(exact, text, linear, logistic, cold)

@@ -103,6 +103,8 @@ def test_the_response_may_come_from_the_frame_or_from_y():
     np.testing.assert_allclose(cross_val_score(model, FRAME), cross_val_score(plain, X, np.exp(Y / 10)))
     logistic = bz.LogisticRegression(formula="I(y > 6) ~ a + b", method="analytic").fit(FRAME)
     assert logistic.score(FRAME) == np.mean(logistic.predict(FRAME) == (Y > 6))
+    np.testing.assert_allclose(model.fit(FRAME).leave_one_out(FRAME), model.leave_one_out())
+    assert [variable.name for variable in model.to_pymc(FRAME).observed_RVs] == ["y"]
     with pytest.raises(bz.InputError, match="y differs from column 'y'"):
         model.fit(FRAME, Y + 1)
 

@@ -91,6 +91,15 @@ def test_the_row_by_row_model_has_the_likelihood_that_predictions_use():
     assert natural_log_density(model.to_pymc(X, y))(v) == pytest.approx(expected)
 
 
+def test_fewer_draws_serve_a_sampled_fit_to_many_rows():
+    X, _, y = mixed(4000)
+    sampled, exact = (
+        bz.GaussianDiscriminant(method=m, random_state=0).fit(X, y) for m in ("nuts", "analytic")
+    )
+    assert len(sampled._thinned_draws()["mu"]) == 100
+    assert np.median(np.abs(sampled.score_samples(X, y) - exact.score_samples(X, y))) < 0.01
+
+
 @pytest.mark.parametrize("structure", STRUCTURES)
 def test_the_twins_agree_and_predict_alike(structure):
     X, _, y = mixed(90, 3)

@@ -25,12 +25,14 @@ if TYPE_CHECKING:
 
 
 class GaussianDiscriminant(GenerativeClassifier):
-    """Each class's share `class_p` (K,), mean `mu` (K, D) and covariance `cov` over the D columns of numbers.
+    """Classes as Gaussians: each has a share `class_p` (K,), a mean `mu` (K, D) and a covariance `cov`.
 
-    A text or categorical column c is independent of the others within a class, with the shares `p_c`.
+    D counts the columns of numbers. A text or categorical column c is independent of the others within a class,
+    with the shares `p_c` (K, levels).
 
     covariance_type: "full" (K, D, D), as in quadratic discriminant analysis; "tied" (D, D), as in the linear
         one; "diag" (K, D); or "spherical" (K,).
+    class_prior: fixed shares of the classes, in sorted order or as a mapping. By default they are learnt.
     prior: None for a weak prior in the data's units, "flat", or a dict with any of mean, kappa, nu and scale in
         cov ~ InverseWishart(nu, scale), mu ~ Normal(mean, cov / kappa).
     """

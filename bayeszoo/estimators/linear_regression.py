@@ -1,6 +1,5 @@
 """Linear regression: y ~ Normal(intercept + x . coef, sigma^2), under a normal-inverse-gamma prior."""
 
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -30,15 +29,16 @@ from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords
 from bayeszoo.estimators.rows import Encoded
 from bayeszoo.estimators.statistics import StatisticsEstimator
-from bayeszoo.estimators.supervised.columns import Predictors
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
 class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
-    """The `intercept`, the coefficients `coef` (p,) and the noise sd `sigma`, all in the data's units.
+    """Predict a number: y ~ Normal(intercept + x . coef, sd = sigma), with `coef` (p,) in the data's units.
 
+    formula: such as "log(y) ~ a * b + C(g, Treatment('x'))". Without one every column is used, and a text or
+        categorical one gets a coefficient for each level after its first.
     noise_variance: a known sigma^2. Then there is no variable `sigma`.
     prior: None for a weak prior scaled from the data; "evidence" for the scale with the highest evidence;
         "flat" for least squares; or a dict with any of coef_mean, coef_variance (a number, p numbers or a
@@ -91,15 +91,13 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
 
     # Statistics: the factor of the numbers, an indicator for every level, and y.
 
-    def _batch_of(self, arguments: dict[str, Any]) -> Predictors:
-        batch = super()._batch_of(arguments)
-        if hasattr(self, "schema_") and self.formula_ is None and self.schema_.level_dims:
-            # A merge costs the cube of the number of levels, however few rows it joins.
-            return replace(batch, least=min(2**18, 2**21 // self.n_features_in_))
-        return batch
-
     def _read_target(self, batch: Batch, known: Coords) -> tuple[Array, Coords]:
-        return inputs.real(self._response(batch).column("y"), "y"), {}
+        y = self._response(batch).column("y")
+        if isinstance(y.dtype, pd.StringDtype) and pd.to_numeric(y[:100], errors="coerce").isna().all():
+            inputs.refuse(
+                y, y.notna().to_numpy(), "y", "a number is needed. For classes, use LogisticRegression"
+            )
+        return inputs.real(y, "y"), {}
 
     def _statistics(self, rows: Encoded) -> Factor:
         require_width(rows.given.numbers.shape[1], self.schema_, rows.coords)
@@ -314,4 +312,6 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
 
     def _predictions(self, X: Any) -> pd.DataFrame:
         (mean, sd), (lower, upper) = self.predict(X, return_std=True), self.predict_interval(X)
-        return pd.DataFrame({"expected": mean, "sd": sd, "lower": lower, "upper": upper})
+        # A formula's left side, such as log(y), gives the scale of all four.
+        name = f"expected {self.formula_.transformed_response}".strip() if self.formula_ else "expected"
+        return pd.DataFrame({name: mean, "sd": sd, "lower": lower, "upper": upper})

@@ -32,10 +32,12 @@ _PREDICTIVE_DRAWS = 4_000
 
 
 class LogisticRegression(Regression, Classifier):
-    """The `intercept` and the coefficients `coef` (p,) of the second class's log-odds, in the columns' units.
+    """Predict a class: the second one's log-odds are intercept + x . coef, with `coef` (p,) in the data's units.
 
-    With K > 2 classes they are (K,) and (K, p), and sum to zero over the classes.
+    With K > 2 classes, `intercept` is (K,) and `coef` (K, p), and they sum to zero over the classes.
 
+    formula: such as "y ~ a * b + C(g, Treatment('x'))". Without one every column is used, and a text or
+        categorical one gets a coefficient for each level after its first.
     prior: None for Normal(0, sd 2.5) on the effect of one sd of each column (half the range of a two-valued
         one) and on the log-odds at the columns' means; "flat"; or a dict with any of coef_mean, coef_variance
         (a number, p numbers or a matrix), intercept_mean and intercept_variance.

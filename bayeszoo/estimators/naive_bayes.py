@@ -39,6 +39,7 @@ class NaiveBayes(GenerativeClassifier):
     Poisson `rate` (K, Q); and the columns of a sparse X are words, with the shares `word_p` (K, V).
 
     concentration: the Dirichlet prior of every share of a level or a word, as scikit-learn's alpha.
+    class_prior: fixed shares of the classes, in sorted order or as a mapping. By default they are learnt.
     kinds: "categorical", "real", "count" or "words", for all columns or as a mapping for some. `kinds_` holds
         what each column was taken for.
     prior: for real columns: None for a weak prior in their units, "flat", or a dict with any of mean, kappa, nu

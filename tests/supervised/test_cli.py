@@ -56,6 +56,10 @@ def test_a_regression_takes_a_target_or_a_formula(cli, options, formula):
         model.summary()["mean"].to_dict()
     )
     cli("predict model.nc new.csv --output out.csv")
+    left = str(formula).partition(" ~ ")[0]
+    assert pd.read_csv("out.csv").columns[-4] == (
+        f"expected {left}" if "(" in left and "~" in formula else "expected"
+    )
     np.testing.assert_allclose(
         pd.read_csv("out.csv")[["lower", "upper"]].T, model.predict_interval(X[:3]), rtol=1e-5
     )

@@ -118,6 +118,14 @@ def test_predictions_follow_the_new_rows_by_name(model, tmp_path):
 
 
 @every_model
+@pytest.mark.parametrize("backend", ["numpy_nullable", "pyarrow"])
+def test_nullable_and_arrow_columns_give_the_same_fit(model, backend):
+    X, y = data_for(model)
+    other = clone(model).fit(X.convert_dtypes(dtype_backend=backend), y.convert_dtypes(dtype_backend=backend))
+    np.testing.assert_allclose(predictions(other, X), predictions(clone(model).fit(X, y), X))
+
+
+@every_model
 def test_gaps_in_y_are_an_error_or_are_dropped(model):
     X, y = data_for(model)
     with pytest.raises(bz.InputError, match="row 2, is missing"):
@@ -167,3 +175,13 @@ def test_classes_keep_their_type_and_are_sorted(model, labels):
     fit = clone(model).fit(np.arange(20.0)[:, None], y)
     assert [(type(v), v) for v in fit.predict([[0], [19]]).tolist()] == [(type(v), v) for v in labels]
     assert fit.classes_.tolist() == labels
+
+
+def test_a_target_of_the_other_kind_points_to_the_other_model():
+    X, y, kind = mixed()
+    with pytest.raises(bz.InputError, match="use LogisticRegression"):
+        bz.LinearRegression().fit(X, kind)
+    with pytest.raises(bz.InputError, match="use LinearRegression"):
+        bz.NaiveBayes().fit(X, y)
+    with pytest.warns(bz.DataWarning, match="use LinearRegression"):
+        bz.NaiveBayes().fit(X, (100 * y).round())

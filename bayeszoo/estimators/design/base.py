@@ -59,6 +59,10 @@ class Regression(SupervisedEstimator):
             self.formula, tuple(c for c in X.columns if isinstance(c, str)), bool(self.fit_intercept), {}, {}
         )
 
+    def _bind(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """y is always there, as `_tables` takes its absence to mean rows to predict."""
+        return {"X": None, "y": None} | super()._bind(*args, **kwargs)
+
     def _tables(self, arguments: dict[str, Any]) -> dict[str, Any]:
         tables = super()._tables(arguments)
         if (formula := self._draft_formula(X := tables["X"])) is None:

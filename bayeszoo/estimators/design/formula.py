@@ -170,6 +170,12 @@ class Formula:
         """The text's terms."""
         return parse(self.text, self.available, self.intercept)
 
+    @property
+    def transformed_response(self) -> str:
+        """The left side, such as "log(y)"; empty if there is none or it is a plain column."""
+        left = self.parsed.response
+        return "" if left is None or left.expr in self.parsed.targets else str(left.expr)
+
     def learned(self, frame: pd.DataFrame, targets: pd.DataFrame) -> "Formula":
         """With the state, levels and names that these rows give."""
         parsed, state, levels = self.parsed, dict(self.state), {}

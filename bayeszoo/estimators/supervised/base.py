@@ -69,7 +69,7 @@ class SupervisedEstimator(RowEstimator):
             if not isinstance(given, pd.Series) or given.name is None:
                 raise InputError(
                     "X has one dimension. Reshape your data with X.reshape(-1, 1) if it is one column, or "
-                    "X.reshape(1, -1) if it is one row."
+                    "X.reshape(1, -1) if it is one row. For texts, pass word counts, as from CountVectorizer."
                 )
             tables["X"] = tables["X"].to_frame()
         if (
@@ -192,6 +192,8 @@ class SupervisedEstimator(RowEstimator):
         check_is_fitted(self)
         given = self._batch_of({"X": X, "y": y, "sample_weight": sample_weight})
         batch = self._complete(given)
+        if not len(batch):
+            raise InputError("There is no complete row to score.")
         self._report_dropped(len(given) - len(batch), len(given))
         return self._response(batch).column("y"), self.predict(batch["X"]), inputs.weights(batch)
 

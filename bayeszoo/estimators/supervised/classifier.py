@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import DataWarning, InputError, warn
 from bayeszoo.core.fingerprint import fingerprint, label_numbers
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import Table
@@ -46,6 +45,17 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             )
         classes = labels.ordered(seen)
         return labels.positions(seen, classes)[codes], {"class": classes}
+
+    def _ingest(self, arguments: dict[str, Any]) -> None:
+        super()._ingest(arguments)
+        classes = self.coords_["class"]
+        if len(classes) > max(20, self.n_rows_ / 10) and not any(isinstance(label, str) for label in classes):
+            warn(
+                DataWarning(
+                    f"y has {len(classes):,} different numbers in {self.n_rows_:,} rows, and each is fitted as a "
+                    "class. If y is a measurement, use LinearRegression."
+                )
+            )
 
     def _fingerprint(self, rows: Encoded) -> float:
         return fingerprint(label_numbers(rows.coords["class"])[rows.y], rows.weight)
@@ -86,7 +96,8 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy of `predict`. A formula's left side may stand in for y."""
         truth, predicted, weight = self._scored(X, y, sample_weight)
-        return float(accuracy_score(truth, predicted, sample_weight=weight))
+        codes, seen = labels.encode(truth, "y")
+        return float(np.average(np.array(seen, dtype=object)[codes] == predicted, weights=weight))
 
     def _own_scores(self, rows: Encoded) -> Array:
         """What `_scorer` gives each row's own class, (n,)."""

@@ -1,7 +1,6 @@
 """The kind of each predictor column, and blocks of rows as arrays of those kinds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -26,20 +25,17 @@ class NotAValue(InputError, TypeError):
     """A cell holds a container. scikit-learn's conventions call for a TypeError."""
 
 
-@dataclass(frozen=True)
 class Predictors(Batch):
-    """A batch whose blocks suit wide tables too. A sparse table is made dense one block at a time.
-
-    `least` is the fewest rows in a block of a fit, for statistics that are costly to merge.
-    """
-
-    least: int = 0
+    """A batch whose blocks suit wide tables too. A sparse table is made dense one block at a time."""
 
     def block_size(self, fitting: bool) -> int:
-        """How many rows to take at once. A block of a fit makes a table of totals, so it may be longer."""
-        width = max(self["X"].shape[1], 1)
+        """How many rows to take at once, for a fit or for predictions."""
+        X, width = self["X"], max(self["X"].shape[1], 1)
+        if not sparse.issparse(X) and any(dtype.kind in "OU" for dtype in set(X.dtypes)):
+            # Each block pays for matching labels, and in a regression for merging a factor of all the levels.
+            return max(min(4 * _CELLS_AT_ONCE // width, _CELLS_AT_ONCE), 4096)
         size = min(max(len(self) // 32, 1024), _ROWS_AT_ONCE, max(8 * _CELLS_AT_ONCE // width, 256))
-        return max(size, _CELLS_AT_ONCE // (8 * width), self.least * fitting)
+        return max(size, _CELLS_AT_ONCE // (8 * width))
 
     def split(self) -> list[Batch]:
         return [self.take(rows) for rows in blocks(len(self), self.block_size(fitting=True))]
@@ -49,6 +45,7 @@ class Documents(Predictors):
     """A batch whose sparse table stays sparse."""
 
     def block_size(self, fitting: bool) -> int:
+        """A block of a fit makes a table of all the words' totals, so it is longer."""
         if not sparse.issparse(X := self["X"]):
             return super().block_size(fitting)
         return max(1, len(self) * (128 if fitting else 2) * _CELLS_AT_ONCE // max(X.nnz, 1))
@@ -74,7 +71,7 @@ def kind_of(column: pd.Series) -> str:
     """
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "categorical"
-    if column.dtype.kind != "O":
+    if column.dtype.kind not in "OU":
         return "number"
     try:
         values = pd.Series(column.iloc[:10_000].dropna().unique(), dtype=object)
@@ -228,10 +225,11 @@ def _small_integers(frame: pd.DataFrame) -> _Factorised | None:
 
 
 def _factorised(frame: pd.DataFrame) -> _Factorised:
-    raw, found, start = np.empty(frame.shape[::-1], dtype=np.intp), [], 0
+    raw, found, start = np.empty(frame.shape[::-1], dtype=np.int32), [], 0
     for place, (_, column) in zip(raw, frame.items(), strict=True):
         codes, seen = labels.encode(column, "X")
-        place[:] = np.append(np.arange(start, start + len(seen)), -1)[codes]
+        np.add(codes, start, out=place, casting="unsafe")
+        place[codes < 0] = -1
         found.append((seen, np.ones(len(seen), dtype=bool)))
         start += len(seen)
     return raw.T, found

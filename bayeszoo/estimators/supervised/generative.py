@@ -82,16 +82,23 @@ class GenerativeClassifier(ConjugateClassifier):
             if n == "class_p" or n in self._tables_of_levels
         }
 
+    def _thinned_draws(self) -> Draws:
+        """From 100 to 1,000 evenly spaced draws: enough for a typical row's density to err by about 1%.
+
+        Its relative variance over the draws is about a class's number of parameters over its number of rows.
+        """
+        draws, rows = self._posterior_draws(), self.tally_.statistics.rows
+        variance = len(self._layout.distinct) / len(rows) / max(rows.min(), 1)
+        size = int(np.clip(variance / 0.01**2, _PREDICTIVE_DRAWS // 10, _PREDICTIVE_DRAWS))
+        return {name: values[:: max(len(values) // size, 1)] for name, values in draws.items()}
+
     def _scorer(self) -> Callable[[Table], Array]:
         """ln p(x, class | data)."""
         first = self._label_terms(self._shares())
         if self.trace_ is None:
             terms = self._exact_terms()
         else:
-            draws = self._posterior_draws()
-            draws = {
-                name: values[:: max(len(values) // _PREDICTIVE_DRAWS, 1)] for name, values in draws.items()
-            }
+            draws = self._thinned_draws()
             terms = [lambda table: self._averaged_terms(draws, table)]
         return lambda table: sum((term(table) for term in terms), first(table))
 
