@@ -1,12 +1,15 @@
 """Gaussian mixtures against scikit-learn's EM and a hand-written PyMC model. Run: python -m benchmarks.mixture"""
 
+import sys
 import time
 import warnings
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import pdist
 
 from benchmarks.harness import best_time, fresh, least_ess, main, row, timed
 
@@ -62,44 +65,42 @@ def iteration():
         row(f"One EM iteration, {rows:,} x {columns} x {size}", *each, "ms", target)
 
 
-def whole_fit():
-    """Medians over seeds. The gain is our log-likelihood a row less the peer's: by default, and with a flat prior."""
+def _whole_fits(cases, seeds, repeats):
+    """Medians over seeds. Our time is the longer of the default fit's and the flat prior's.
+
+    A gain is our log-likelihood a row less the peer's. A prior must give up some on the rows of the fit, so the
+    default is also scored on as many new rows.
+    """
     from sklearn.mixture import GaussianMixture
 
     import bayeszoo as bz
 
-    cases = [
-        (300, 2, 2, 12),
-        (300, 2, 3, 5),
-        (1000, 5, 4, 8),
-        (2000, 20, 5, 12),
-        (5000, 3, 10, 20),
-        (20_000, 5, 4, 6),
-    ]
-    for rows, columns, size, distance in [*cases, (20_000, 50, 5, 12), (200_000, 10, 8, 10)]:
-        X, found = clusters(rows, columns, size, distance), []
-        repeats = 10 if rows <= 1000 else 3 if rows <= 5000 else 1
-        for seed in range(5 if rows <= 5000 else 1):
+    for rows, columns, size, distance in cases:
+        (X, new), found = np.split(clusters(2 * rows, columns, size, distance), 2), []
+        for seed in range(seeds):
             peer = GaussianMixture(size, n_init=5, random_state=seed)
             peer_time = _on_best_threads(partial(peer.fit, X), repeats)
-            ours, flat = (
+            default, flat = (
                 bz.GaussianMixture(size, prior=p, method="analytic", random_state=seed)
                 for p in (None, "flat")
             )
             # The peer's idle threads spin for a moment.
-            time.sleep(0.2)
-            own_time = best_time(partial(ours.fit, X), max(repeats, 2))
-            found.append(
-                [1e3 * own_time, 1e3 * peer_time, *(m.fit(X).score(X) - peer.score(X) for m in (ours, flat))]
-            )
-        own_time, peer_time, gain, flat_gain = np.median(found, axis=0)
-        row(
-            f"Whole EM fit, {rows:,} x {columns} x {size} (gain {gain:+.4f}; flat {flat_gain:+.4f})",
-            own_time,
-            peer_time,
-            "ms",
-            5,
-        )
+            time.sleep(0.1)
+            own_time = max(best_time(partial(model.fit, X), max(repeats, 2)) for model in (default, flat))
+            scored = ((flat, X), (default, X), (default, new))
+            found.append([1e3 * own_time, 1e3 * peer_time, *(m.score(Y) - peer.score(Y) for m, Y in scored)])
+        own_time, peer_time, *gains = np.median(found, axis=0)
+        gains = ", ".join(f"{round(gain, 4) + 0:+.4f}" for gain in gains)
+        row(f"Whole EM fit, {rows:,} x {columns} x {size} (gains {gains})", own_time, peer_time, "ms", 5)
+
+
+def small_fits():
+    _whole_fits([(300, 2, 2, 12), (300, 2, 3, 5), (1000, 5, 4, 8)], seeds=5, repeats=15)
+
+
+def larger_fits():
+    _whole_fits([(2000, 20, 5, 12), (5000, 3, 10, 20), (20_000, 5, 4, 6)], seeds=3, repeats=2)
+    _whole_fits([(20_000, 4, 40, 30), (20_000, 50, 5, 12), (200_000, 10, 8, 10)], seeds=1, repeats=1)
 
 
 def hand_written(X, size):
@@ -171,6 +172,36 @@ def first_verdict():
     row("First verdict on Old Faithful, empty caches", *seconds, "s", 2)
 
 
+def planted(rng):
+    """Random clusters of 20 to 600 rows with sds near 1, whose nearest centres lie 8, 12 or 30 apart."""
+    size, columns = int(rng.integers(2, 6)), int(rng.choice([1, 2, 3, 6]))
+    centres = rng.normal(size=(size, columns))
+    centres *= rng.choice([8, 12, 30]) / pdist(centres).min()
+    counts = rng.choice([20, 60, 200]) * rng.integers(1, 4, size)
+    shapes = np.eye(columns) + rng.normal(0, 0.2 / columns**0.5, (size, columns, columns))
+    label = np.repeat(np.arange(size), counts)
+    X = centres[label] + np.matvec(shapes[label], rng.normal(size=(len(label), columns)))
+    if columns > 2 and rng.random() < 0.3:
+        X[rng.random(X.shape) < 0.03] = np.nan
+    return X, size
+
+
+def verdicts(runs=100):
+    """`check` at its defaults on planted clusters, under each covariance type in turn."""
+    import bayeszoo as bz
+
+    found = Counter()
+    for seed in range(runs):
+        X, size = planted(np.random.default_rng(seed))
+        structure = ("full", "tied", "diag", "spherical")[seed % 4]
+        report = bz.check(bz.GaussianMixture(size, structure, random_state=seed), X)
+        found[report.verdict] += 1
+        if report.verdict != "agree":
+            print(f"Seed {seed}, {X.shape} x {size}, {structure}: {report.reason}", file=sys.stderr)
+    counts = ", ".join(f"{found[verdict]} {verdict}" for verdict in ("agree", "inconclusive", "disagree"))
+    print(f"| Verdicts on planted clusters | {counts} | | | 95% agree, none disagree |")
+
+
 def memory():
     """Each process holds the 16 MB of data and both libraries."""
     start = (
@@ -183,4 +214,4 @@ def memory():
 
 
 if __name__ == "__main__":
-    main(iteration, whole_fit, draws_small, draws_large, first_verdict, memory)
+    main(iteration, small_fits, larger_fits, draws_small, draws_large, first_verdict, memory, verdicts)

@@ -14,13 +14,25 @@ from bayeszoo.core.records import Array
 FARTHEST = -1
 # One compiled call visits about this many cells, in a tenth of a second, so that Ctrl-C is felt.
 _CELLS_A_CALL = 50_000_000
+_RUN = 64
 
 
 @helper
 def _measure(points: Array, centre: Array, out: Array) -> None:
+    """The points' squared distances from a centre, four columns at a time."""
     for r in range(len(out)):
         out[r] = 0.0
-    for j in range(len(points)):
+    whole = len(points) - len(points) % 4
+    for j in range(0, whole, 4):
+        a, b, c, d = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
+        for r in range(len(out)):
+            out[r] += (
+                (points[j, r] - a) ** 2
+                + (points[j + 1, r] - b) ** 2
+                + (points[j + 2, r] - c) ** 2
+                + (points[j + 3, r] - d) ** 2
+            )
+    for j in range(whole, len(points)):
         at = centre[j]
         for r in range(len(out)):
             out[r] += (points[j, r] - at) ** 2
@@ -38,6 +50,14 @@ def _pick(weights: Array, distance: Array, level: float) -> int:
     for r in range(len(distance)):
         total += weights[r] * distance[r]
     total *= level
+    # Whole runs are skipped first, because their sums vectorise.
+    for best in range(0, len(distance), _RUN):
+        run, shares, lengths = 0.0, weights[best : best + _RUN], distance[best : best + _RUN]
+        for r in range(len(shares)):
+            run += shares[r] * lengths[r]
+        if total <= run:
+            break
+        total -= run
     while best < len(distance) - 1 and total > weights[best] * distance[best]:
         total -= weights[best] * distance[best]
         best += 1
@@ -78,7 +98,7 @@ def _advance(
     A step measures the distances from one centre. The first round seeds the centres, and later ones move them.
     """
     (columns, count), size = points.shape, len(centres)
-    candidate, distance = np.zeros(columns), np.empty(count)
+    candidate, distance, tried = np.zeros(columns), np.empty(count), np.empty(count)
     trials = 1 if key == FARTHEST or rounds == 0 else 2 + int(math.log(size))
     if begin == 0:
         _measure(points, candidate, nearest)
@@ -92,12 +112,12 @@ def _advance(
             pick = _pick(weights, nearest, level)
             for j in range(columns):
                 candidate[j] = points[j, pick]
-            _measure(points, candidate, distance)
+            _measure(points, candidate, tried)
             left = 0.0
             for r in range(count):
-                left += weights[r] * min(distance[r], nearest[r])
-            if left < least:
-                least = left
+                left += weights[r] * min(tried[r], nearest[r])
+            if trial == 0 or left < least:
+                least, distance, tried = left, tried, distance
                 for j in range(columns):
                     centres[k, j] = candidate[j]
         if k == 0 and step > 0:
@@ -109,7 +129,8 @@ def _advance(
                 return True, distortion / total
             before = distortion / total
             _recentre(points, weights, label, centres)
-        _measure(points, centres[k], distance)
+        if step >= size:
+            _measure(points, centres[k], distance)
         for r in range(count):
             closer = (k == 0) | (distance[r] < nearest[r])
             label[r] = k if closer else label[r]

@@ -76,12 +76,13 @@ def _column_scales(rows: Rows, variance: Array, size: int) -> tuple[Array, Array
 
     That is its own, unless wide gaps part it into `size` tight groups. Such a column must outweigh the others.
     """
-    ordered = np.sort(rows.values.T)
+    ordered = rows.values.T.copy()
+    ordered.sort()
     steps = ordered[:, 1:] - ordered[:, :-1]
-    smallest = steps.min(axis=1, where=steps > 0, initial=np.inf)
-    # Without ties, nothing shows that the column was rounded.
-    tied = (steps.min(axis=1, initial=np.inf) == 0) & (smallest < np.inf)
-    rounding, unit = np.where(tied, smallest**2 / 12, 0.0), variance.copy()
+    rounding, unit = np.zeros_like(variance), variance.copy()
+    # Without ties, nothing shows that a column was rounded.
+    for j in np.flatnonzero((steps == 0).any(axis=1)):
+        rounding[j] = np.min(steps[j, steps[j] > 0]) ** 2 / 12 if steps[j].any() else 0.0
     for j in np.flatnonzero(steps.max(axis=1, initial=0) ** 2 > variance / 2) if size > 1 else ():
         edges = np.sort(ordered[j, np.argsort(steps[j], kind="stable")[1 - size :]])
         group = np.searchsorted(edges, rows.values[:, j])

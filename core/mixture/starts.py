@@ -18,8 +18,8 @@ from bayeszoo.core.records import Array
 from bayeszoo.core.threads import thread_map
 
 _LLOYD_ROUNDS = 10
-_THREAD_WORK = 200_000
-# With this many columns k-means costs little beside an E-step, so it gets twice the tries.
+_THREAD_WORK = 1_000_000
+# With this many columns k-means costs less than a short run, so it gets twice the tries if they disagree.
 _MANY_COLUMNS = 8
 # Once the least distortion has been found twice, partitions this many times worse are not worth a run.
 _CLEARLY_WORSE = 1.1
@@ -51,17 +51,20 @@ def starts(
     points = white @ centred if dense else np.multiply(pivots(white)[:, None], centred, order="C")
     rounds = 0 if kind == "wide" else _LLOYD_ROUNDS
     run = partial(kmeans, points, weights, size, rounds)
-    keys = [new_key(rng) for _ in range(count * (2 if rounds and len(points) >= _MANY_COLUMNS else 1))]
+    threaded = _THREAD_WORK < (len(points) + 8) * len(weights) * size < LONG_WORK
 
     distinct: dict[str, tuple[Array, float, int]] = {}
-    threaded = _THREAD_WORK < (len(points) + 8) * len(weights) * size < LONG_WORK
-    for places, distortion in thread_map(run, keys) if threaded else map(run, keys):
-        if not rounds and len(set(map(np.ndarray.tobytes, places))) < size:
-            continue  # Components that start alike stay alike.
-        name = f"{distortion:.4e}" if rounds else str(len(distinct))
-        distinct[name] = (places, distortion, distinct[name][2] + 1 if name in distinct else 1)
+    for _ in range(2 if rounds and len(points) >= _MANY_COLUMNS else 1):
+        keys = [new_key(rng) for _ in range(count)]
+        for places, distortion in thread_map(run, keys) if threaded else map(run, keys):
+            if not rounds and len(set(map(np.ndarray.tobytes, places))) < size:
+                continue  # Components that start alike stay alike.
+            name = f"{distortion:.4e}" if rounds else str(len(distinct))
+            distinct[name] = (places, distortion, distinct[name][2] + 1 if name in distinct else 1)
+        ranked = sorted(distinct.values(), key=lambda found: found[1])[:count]
+        if ranked and ranked[0][2] > 1:
+            break
 
-    ranked = sorted(distinct.values(), key=lambda found: found[1])[:count]
     if ranked and ranked[0][2] > 1:
         ranked = [found for found in ranked if found[1] <= _CLEARLY_WORSE * ranked[0][1]]
     result, back = [], np.linalg.inv(white).T if matrices else 1 / white.T

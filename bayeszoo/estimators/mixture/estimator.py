@@ -62,7 +62,7 @@ class GaussianMixture(FittedMixture):
     _ignored = ("y",)
     _gaps_allowed = ("X",)
     _distributed = True
-    _transient = ("_batch", "_rows", "_scales")
+    _transient = ("_batch", "_rows", "_scales", "_settings")
     _default_tune: ClassVar = {"nuts": 400, "gibbs": 300}
     # Past this, a low effective size comes from rare trips to a minor mode, which more draws hardly cure.
     _most_check_draws: ClassVar[int] = 12_000
@@ -71,6 +71,7 @@ class GaussianMixture(FittedMixture):
     #: `Rows` in memory or, while EM runs on a Dask collection, its `Parts`.
     _rows: Any = None
     _scales: Scales
+    _settings: dict[str, Any]
 
     def __init__(
         self,
@@ -136,7 +137,7 @@ class GaussianMixture(FittedMixture):
     def _ingest(self, arguments: dict[str, Any]) -> None:
         size = options.whole("n_components", self.n_components)
         structure = options.one_of("covariance_type", self.covariance_type, COVARIANCE_TYPES)
-        self._em_options()
+        self._settings = self._em_options()
         if "partitions" in arguments:
             self._rows, census = spread(arguments["partitions"])
             self._batch, self.n_rows_, self.n_dropped_ = None, census.rows, 0
@@ -170,7 +171,7 @@ class GaussianMixture(FittedMixture):
             self.prior_, self._scales, self.weights_init, self.means_init, self.precisions_init
         )
         rng = np.random.default_rng(self.seed_)
-        found = mixture.fit(self._rows, self.prior_, self._scales, rng, start, **self._em_options())
+        found = mixture.fit(self._rows, self.prior_, self._scales, rng, start, **self._settings)
         if not found.converged:
             self.doubts_ += (unfinished(len(found.history) - 1),)
         return found
