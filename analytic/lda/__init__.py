@@ -18,5 +18,6 @@ A learnt alpha maximises the same bound. Every update starts from the last value
 online version moves lambda part of the way to what one batch, scaled up to the whole corpus, suggests.
 
 After Blei, Ng and Jordan (2003) and Hoffman, Blei and Bach (2010).
-`steps` has the updates, `start` the starting point and `fit` the loops.
+`steps` has the updates, `shards` applies them to the documents, `start` finds a starting point, `fit` is the batch
+loop and `online` the online update.
 """

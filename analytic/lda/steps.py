@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import digamma, gammaln, polygamma
 
-from bayeszoo.core.lda.lanes import WIDTH, lane_sum, load, spread, store, zeros
+from bayeszoo.core.lda.lanes import WIDTH, doubled, lane_sum, load, spread, store, zeros
 from bayeszoo.core.lda.prior import HYPER_RATE
 from bayeszoo.core.lda.scoring import canonical, row_blocks
 from bayeszoo.core.records import Array
@@ -20,6 +20,7 @@ kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "ar
 _FLOOR = -230.0
 _TINY = math.exp(_FLOOR)
 _SMALLEST_PRIOR = 1e-5
+_ENTRIES_AT_ONCE = 16
 
 
 @kernel
@@ -82,35 +83,40 @@ def _weigh_rows(counts: Array, prior: Array, psi_total: Array, out: Array, scale
 
 
 @kernel
-def _share_out(columns: Array, counts: Array, own: Array, other: Array, out: Array, sums: Array) -> None:
-    """One row's expected tokens by topic, `out`, and each of its entries' S, `sums`."""
+def _share_out(columns: Array, counts: Array, own: Array, other: Array, out: Array, ratios: Array) -> None:
+    """One row's expected tokens by topic, `out` (always float64), and each of its entries' n / S, `ratios`."""
     padded, number = len(own), own.dtype.type
     for k in range(0, padded, WIDTH):
-        store(out, k, spread(number(0)))
-    for j in range(len(columns)):
-        row, products = np.intp(columns[j]) * padded, spread(number(0))
+        store(out, k, spread(0.0))
+    # A few entries at a time: their rows are fetched together, and are still cached when they are added up.
+    for first in range(0, len(columns), _ENTRIES_AT_ONCE):
+        entries = range(np.uint64(first), np.uint64(min(first + _ENTRIES_AT_ONCE, len(columns))))
+        for j in entries:
+            row, products = np.intp(columns[j]) * padded, spread(number(0))
+            for k in range(0, padded, WIDTH):
+                products = products + load(own, k) * load(other, row + k)
+            ratios[j] = number(counts[j]) / lane_sum(products)
         for k in range(0, padded, WIDTH):
-            products = products + load(own, k) * load(other, row + k)
-        sums[j] = lane_sum(products)
-        ratio = spread(number(counts[j]) / sums[j])
-        for k in range(0, padded, WIDTH):
-            store(out, k, load(out, k) + ratio * load(other, row + k))
+            total = load(out, k)
+            for j in entries:
+                total = total + doubled(spread(ratios[j]) * load(other, np.intp(columns[j]) * padded + k))
+            store(out, k, total)
     for k in range(0, padded, WIDTH):
-        store(out, k, load(out, k) * load(own, k))
+        store(out, k, load(out, k) * doubled(load(own, k)))
 
 
 @kernel
 def _expect_rows(
     starts: Array, columns: Array, counts: Array, own: Array, other: Array, with_logs: bool, out: Array
 ) -> float:
-    sums, new, logs = np.empty(len(other), own.dtype), np.empty(own.shape[1], own.dtype), 0.0
+    ratios, new, logs = np.empty(len(other), own.dtype), np.empty(own.shape[1]), 0.0
     for row in range(len(out)):
         first, stop = starts[row], starts[row + 1]
-        _share_out(columns[first:stop], counts[first:stop], own[row], other, new, sums)
+        _share_out(columns[first:stop], counts[first:stop], own[row], other, new, ratios)
         for k in range(out.shape[1]):
             out[row, k] = new[k]
         for j in range((stop - first) * with_logs):
-            logs += counts[first + j] * math.log(sums[j])
+            logs += counts[first + j] * math.log(counts[first + j] / ratios[j])
     return logs
 
 
@@ -126,28 +132,19 @@ def _settle_rows(
     doc_counts: Array,
 ) -> None:
     topics, padded = len(alpha), words.shape[1]
-    sums, own, new, nothing = np.empty(len(words)), np.zeros(padded), np.empty(padded), np.zeros(topics)
+    ratios, own, new, nothing = np.empty(len(words)), np.zeros(padded), np.empty(padded), np.zeros(topics)
     empty = _empty_cells(alpha, nothing)
     for row in range(len(doc_counts)):
         first, stop = starts[row], starts[row + 1]
         for _ in range(rounds):
             _weigh(doc_counts[row], alpha, nothing, empty, np.bool_(False), own)
-            _share_out(columns[first:stop], counts[first:stop], own, words, new, sums)
+            _share_out(columns[first:stop], counts[first:stop], own, words, new, ratios)
             change = 0.0
             for k in range(topics):
                 change += abs(new[k] - doc_counts[row, k])
                 doc_counts[row, k] = new[k]
             if change < tol * topics:
                 break
-
-
-@dataclass(frozen=True, eq=False)
-class State:
-    """lambda - beta (V, K), gamma - alpha (D, K) and alpha (K,)."""
-
-    word_counts: Array
-    doc_counts: Array
-    alpha: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,7 +197,7 @@ def doc_weights(doc_counts: Array, alpha: Array) -> Weights:
 def expected_counts(
     counts: sparse.csr_array, own: Array, other: Array, out: Array, with_logs: bool = False
 ) -> float:
-    """Put each row's expected tokens by topic in `out`, which may be `own`, and return the sum of n ln S.
+    """Put each row's expected tokens by topic in `out` (rows, K), and return the sum of n ln S.
 
     Give the corpus with the padded (A, B) for the documents, or its transpose with (B, A) for the words.
     """

@@ -6,6 +6,7 @@ Which topics reproduce is listed beside it.
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,11 @@ from bayeszoo.checking.report import Report
 from bayeszoo.checking.twins import sampler_of
 from bayeszoo.checking.verdict import AGREE, DISAGREE, FALSE_ALARM, INCONCLUSIVE
 from bayeszoo.core.diagnostics import mixing
+from bayeszoo.core.errors import InputError
 from bayeszoo.core.lda.scoring import per_token
 from bayeszoo.core.lda.topics import SAME_TOPIC, pair_up, reproduced
 from bayeszoo.core.records import Array
+from bayeszoo.core.trace import Trace
 from bayeszoo.estimators.lda.selection import FEWEST_DOCUMENTS, fit_without, held_out
 from bayeszoo.estimators.lda.summary import KIND, numbered
 
@@ -50,12 +53,23 @@ def _reproduction(topics: pd.DataFrame) -> str:
     return f"Reproduced {where}: {numbered(found)}. Not reproduced: {numbered(lost)}."
 
 
-def _effective_draws(sampled: Any) -> float:
-    """Of the log density for a Gibbs run, and of the worst quantity for other draws."""
-    run = sampled.sampled_
-    if len(run.sweeps) and sampled.prior_.topics > 1:
-        return float(mixing(run.log_joint[None, :, run.sweeps > run.tune]).ess[0])
-    return float(np.fmin.reduce(sampled.diagnostics_.ess_bulk)) if sampled.diagnostics_ else np.nan
+def _supplied(idata: Any, draft: Any, names: Mapping[str, str] | None) -> Trace:
+    """Another sampler's draws, made safe to align and score: exact zeros are raised, and NaN becomes a doubt."""
+    from bayeszoo.checking.supplied import supplied_trace
+
+    trace, draws, doubts = supplied_trace(idata, draft._layout, names), {}, []
+    for name, values in trace.draws.items():
+        finite = np.isfinite(values).all(axis=-1, keepdims=True)
+        if not finite.all():
+            doubts.append(f"The draws of {name} are not all finite. Look for an overflow in the model.")
+        values = np.where(finite, values, 1 / values.shape[-1]).astype(float, copy=False)
+        if name != "doc_topic_prior" and (values.min() < 0 or np.abs(values.sum(axis=-1) - 1).max() > 1e-3):
+            over = draft._layout.variables[name][-1]
+            raise InputError(
+                f"In idata, {name} must hold probabilities that sum to 1 over the last axis, {over}."
+            )
+        draws[name] = np.maximum(values, 1e-100, out=values)
+    return replace(trace, draws=draws, doubts=tuple(doubts))
 
 
 def _decide(gap: float, error: float, documents: int, doubts: tuple[str, ...]) -> tuple[str, str]:
@@ -113,18 +127,12 @@ def check(
         quantity, lengths = "held-out perplexity", lengths[splits[0]]
         note = f"{len(lengths):,} more documents were held out. Each half of one is predicted from its other half."
     else:
-        trace = None
-        if idata is not None:
-            from bayeszoo.checking.supplied import supplied_trace
-
-            draft.method_ = sampler
-            trace = supplied_trace(idata, draft._layout, names)
+        draft.method_ = sampler
+        trace = None if idata is None else _supplied(idata, draft, names)
         sampled, reference = draft._twin(trace, method=sampler), draft._twin(method="analytic")
         ours, theirs = (twin._completion(draft._counts) for twin in (sampled, reference))
-        quantity, note = (
-            "training perplexity",
-            "Both twins have seen the documents on which they are compared.",
-        )
+        quantity = "training perplexity"
+        note = "Both twins have seen the documents on which they are compared."
     gap, error = per_token(theirs - ours, lengths)
     verdict, reason = _decide(
         gap, error, int(np.count_nonzero(lengths)), (*doubts, *sampled.doubts_, *reference.doubts_)
@@ -134,7 +142,7 @@ def check(
         "sampled_mean": np.exp(-ours.sum() / lengths.sum()),
         "ratio": np.exp(gap),
         "ratio_se": np.exp(gap) * error,
-        "ess": _effective_draws(sampled),
+        "ess": mixing(sampled.sampled_.kept[None]).ess[0],
         "verdict": verdict,
     }
     table, topics = pd.DataFrame([row], [quantity]), topic_table(sampled, reference)

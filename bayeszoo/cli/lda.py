@@ -8,16 +8,19 @@ import pandas as pd
 from scipy import sparse
 
 from bayeszoo.cli import adapter, output
-from bayeszoo.cli.models import require_writable
-from bayeszoo.cli.options import given, reading_options
-from bayeszoo.core.errors import InputError
+from bayeszoo.cli.options import given, reading_options, scheduler_option
+from bayeszoo.cli.scheduler import as_dask
+from bayeszoo.core.errors import InputError, listing
 from bayeszoo.core.records import Array
-from bayeszoo.estimators.inputs import listing
+from bayeszoo.estimators.labels import Labels
 from bayeszoo.estimators.lda import documents
+from bayeszoo.estimators.parts import is_dask
 from bayeszoo.io import corpus
+from bayeszoo.io.atomic import require_writable
 from bayeszoo.io.table import Table
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet")
+_FEWEST_PARTITIONS, _ROWS_A_PARTITION = 4, 50_000
 
 
 def _text_columns(table: Table) -> list[str]:
@@ -36,39 +39,68 @@ def _text_columns(table: Table) -> list[str]:
     return [str(lengths.index[0])]
 
 
-def _from_table(path: str, values: dict[str, Any]) -> pd.Series:
-    """The texts by row number from 1, or by the --label column. Several columns are joined."""
+def _is_table(path: str) -> bool:
+    return Path(path.lower().removesuffix(".gz")).suffix in _TABLES
+
+
+def _joined(frame: pd.DataFrame, columns: list[str], label: str | None) -> pd.Series:
+    """The texts of some rows, by their index or by the `label` column. Several columns are joined."""
+    cells = frame.astype("string").fillna("")
+    texts = cells[columns[0]]
+    for name in columns[1:]:
+        texts = texts + "\n" + cells[name]
+    return texts.set_axis(pd.Index(cells[label])) if label else texts
+
+
+def _numbered(texts: pd.Series, rows: pd.Series) -> pd.Series:
+    return texts.set_axis(pd.Index(rows, name="row"))
+
+
+def _from_table(path: str, values: dict[str, Any]) -> Any:
+    """The texts by row number from 1, or by the --label column. With --scheduler, workers read Parquet."""
     table = Table(path, **given(values, reading_options()))
     columns = [table.column(name) for name in values.get("column") or ()] or _text_columns(table)
-    label = [table.column(values["label"])] if values.get("label") else []
-    table.text |= {*columns, *label}  # A text such as "None" or "1.0" stays as it is.
-    frame = table.read([*columns, *label]).fillna("").astype(str)
-    texts = (
-        frame[columns[0]].str.cat([frame[name] for name in columns[1:]], sep="\n")
-        if columns[1:]
-        else frame[columns[0]]
-    )
-    index = pd.Index(frame[label[0]]) if label else pd.RangeIndex(1, len(frame) + 1, name="row")
-    return texts.set_axis(index).rename(columns[0] if len(columns) == 1 else tuple(columns))
+    label = table.column(values["label"]) if values.get("label") else None
+    used = list(dict.fromkeys([*columns, *filter(None, [label])]))
+    if values.get("scheduler") and table.is_parquet_on_disk:
+        frame = as_dask(table, used)
+        texts = frame.map_partitions(_joined, columns, label)
+        if not label:
+            rows = frame.assign(row=1)["row"].cumsum()
+            texts = texts.map_partitions(_numbered, rows, align_dataframes=False, clear_divisions=True)
+    else:
+        table.text |= set(used)  # A text such as "None" or "1.0" stays as it is.
+        frame = table.read(used)
+        texts = _joined(frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row")), columns, label)
+    return texts.rename(columns[0] if len(columns) == 1 else tuple(columns))
 
 
 def _read(path: str, values: dict[str, Any]) -> dict[str, Any]:
-    named = (
-        values.get("column")
-        or values.get("label")
-        or Path(path.lower().removesuffix(".gz")).suffix in _TABLES
-    )
-    if values.get("format") == "table" or (named and not values.get("format") and not Path(path).is_dir()):
+    named = values.get("column") or values.get("label") or _is_table(path)
+    if values.get("format") == "table" or (named and not values.get("format")):
         return {"X": _from_table(path, values)}
     return corpus.read_corpus(path, values.get("format"), values.get("vocabulary"), values.get("encoding"))
 
 
-def _mixes(model: Any, X: Any, mixes: Array) -> pd.DataFrame:
+def _partitioned(X: Any) -> Any:
+    """Documents that were read here, cut up for the workers."""
+    import dask.array as da
+    import dask.dataframe as dd
+
+    if is_dask(X):
+        return X
+    rows = min(-(-X.shape[0] // _FEWEST_PARTITIONS), _ROWS_A_PARTITION) or 1
+    if sparse.issparse(X):
+        return da.from_array(X, (rows, -1), asarray=False, meta=X[:0])
+    return dd.from_pandas(X, chunksize=rows, sort=False)
+
+
+def _mixes(model: Any, X: Any, labels: Labels, mixes: Array) -> pd.DataFrame:
     """Each document's name, its main topic and its mix. Bags of words are numbered from 1."""
-    index = pd.RangeIndex(1, len(mixes) + 1, name="document") if sparse.issparse(X) else X.index
+    name, names = ("document", range(1, len(mixes) + 1)) if sparse.issparse(X) else (X.index.name, labels)
     table = pd.DataFrame(mixes.round(6), columns=model.get_feature_names_out())
     table.insert(0, "main_topic", mixes.argmax(axis=1))
-    table.insert(0, index.name, index, allow_duplicates=True)
+    table.insert(0, name, names, allow_duplicates=True)
     return table
 
 
@@ -97,6 +129,7 @@ class Adapter(adapter.Adapter):
                 metavar="FILE",
                 help="With fit: write each document's topic mix to this CSV file.",
             ),
+            scheduler_option(),
             *reading_options(),
         ]
 
@@ -111,15 +144,28 @@ class Adapter(adapter.Adapter):
     def load(self, path: str, values: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         if values.get("output"):
             raise InputError("A check holds documents out, so it has no mix for each. Use --output with fit.")
+        if values.get("scheduler"):
+            raise InputError(
+                "A check runs the sampler, which needs the whole corpus here. Use --scheduler with fit."
+            )
         return self._load(path, values)
 
     def fit(self, path: str, values: dict[str, Any]) -> Any:
         require_writable(values.get("output"), path, values.get("vocabulary"))
+        if values.get("scheduler") and values.get("method") not in (None, "analytic"):
+            raise InputError(
+                "Only variational EM runs on Dask. Leave out --method, or leave out --scheduler."
+            )
         model, arguments = self._load(path, values)
-        model.fit(**arguments)
+        if values.get("scheduler"):
+            model.set_params(method="analytic").fit(**arguments | {"X": _partitioned(arguments["X"])})
+        else:
+            model.fit(**arguments)
         self._written = values.get("output")
         if self._written:
-            output.write_csv(_mixes(model, arguments["X"], model.doc_topic_), self._written)
+            output.write_csv(
+                _mixes(model, arguments["X"], model.coords_["document"], model.doc_topic_), self._written
+            )
         return model
 
     def exit_code(self, model: Any) -> int:
@@ -141,8 +187,7 @@ class Adapter(adapter.Adapter):
         )
 
     def predict(self, model: Any, path: str, values: dict[str, Any]) -> pd.DataFrame:
-        is_table = Path(path.lower().removesuffix(".gz")).suffix in _TABLES
-        arguments = _read(path, values | {"column": model.columns_.get("X") if is_table else None})
+        arguments = _read(path, values | {"column": model.columns_.get("X") if _is_table(path) else None})
         X, words = arguments["X"], arguments.get("vocabulary")
         if sparse.issparse(X) and words is None:
             # An LDA-C file does not say how many words there are, so it may stop short of the fit's or pass it.
@@ -150,4 +195,5 @@ class Adapter(adapter.Adapter):
             if not len(known):
                 raise InputError(f"The model was fitted to texts, so {path} needs a vocab.txt beside it.")
             words = [*known, *range(len(known), X.shape[1])][: X.shape[1]]
-        return _mixes(model, X, model._mixes(model._encode(documents.read(X, words))))
+        found = documents.read(X, words)
+        return _mixes(model, X, found.labels, model._mixes(model._encode(found)))

@@ -11,9 +11,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core.alignment import match
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, nearest
 from bayeszoo.core.lda.topics import similarity
-from bayeszoo.estimators.inputs import nearest
 from bayeszoo.plots.style import DATA, REFERENCE, SAMPLED, Plot, plain, styled
 
 _PANELS, _BARS, _NAMED = 20, 12, 40
@@ -97,12 +96,11 @@ def plot_sweeps(model: Any) -> Figure:
         axes.set(xlabel="pass", ylabel="lower bound per token")
         return figure
     figure, (whole, late) = plt.subplots(1, 2, figsize=(8.4, 2.8))
-    kept = run.sweeps > run.tune
     for chain, values in enumerate(run.log_joint):
         whole.plot(
             run.sweeps, values, linewidth=1, label=f"chain {chain}{' (reported)' * (chain == run.best)}"
         )
-        late.plot(run.sweeps[kept], values[kept], linewidth=1)
+        late.plot(run.sweeps[run.sweeps > run.tune], run.kept[chain], linewidth=1)
     whole.axvspan(0, run.tune, color=_FADED, alpha=0.3, linewidth=0, label="warm-up")
     whole.set(xlabel="sweep", ylabel="ln P(words, topics) per token", title="The whole run")
     late.set(xlabel="sweep", title="After the warm-up")

@@ -126,6 +126,16 @@ def spread(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def doubled(_: Any, vector: Any) -> Any:
+    """The same numbers in double precision."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fpext(args[0], context.get_value_type(signature.return_type))
+
+    return _Lanes(types.float64)(vector), build
+
+
+@intrinsic
 def where_equal(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """In each lane, `then` if left == right, else `otherwise`."""
 

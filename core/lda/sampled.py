@@ -64,8 +64,9 @@ class Sampled:
     """The estimates of chain `best`, and each chain's similarity (chain, K) to its topics after matching.
 
     Chains on a real corpus settle in different modes, and an average over them would blend unrelated
-    topics. So the estimates come from the chain with the highest density. A Gibbs run also has
-    `log_joint` (chain, n), ln P(words, topics) per token at `sweeps` (n,), and its warm-up's length `tune`.
+    topics. So the estimates come from the chain with the highest density. For a Gibbs run, `log_joint`
+    (chain, n) is ln P(words, topics) per token at `sweeps` (n,), and `tune` is the warm-up's length. For other
+    draws it is each draw's log-likelihood per token, and `sweeps` is empty.
     """
 
     topics: Averages
@@ -74,6 +75,11 @@ class Sampled:
     sweeps: Array
     log_joint: Array
     tune: int
+
+    @property
+    def kept(self) -> Array:
+        """`log_joint` after the warm-up (chain, n)."""
+        return self.log_joint[:, self.sweeps > self.tune] if len(self.sweeps) else self.log_joint
 
 
 def reorder(draws: Draws, orders: Array) -> Draws:
@@ -122,11 +128,13 @@ def from_draws(prior: Prior, counts: sparse.csr_array, draws: Draws) -> tuple[Sa
         _averages(prior, lengths, {name: values[chain] for name, values in draws.items()})
         for chain in range(len(roots))
     ]
-    fits = [
-        entries.data @ np.log(pair_probabilities(entries.row, entries.col, chain.doc_topic, chain.mean().T))
-        for chain in chains
-    ]
-    best = int(np.argmax(fits))
+    fits = np.empty(orders.shape[:2])
+    for draw in np.ndindex(fits.shape):
+        tables = draws["doc_topic"][draw], np.ascontiguousarray(draws["topic_word"][draw].T)
+        fits[draw] = (
+            entries.data @ np.log(pair_probabilities(entries.row, entries.col, *tables)) / lengths.sum()
+        )
+    best = int(np.argmax(fits.mean(axis=1)))
     topics, between, matched = compare_chains(prior, chains, best)
-    sampled = Sampled(topics, best, matched, np.empty(0, int), np.empty((len(chains), 0)), 0)
+    sampled = Sampled(topics, best, matched, np.empty(0, int), fits, 0)
     return sampled, reorder(draws, np.broadcast_to(between[:, None], orders.shape))

@@ -30,9 +30,8 @@ def sample(prior: Prior, counts: sparse.csr_array, sampling: Sampling, sweeps: i
         progress.watching(_unseen),
         warnings.catch_warnings(),
     ):
-        warnings.filterwarnings(
-            "ignore", "Found chain dimension to be longer"
-        )  # One draw a chain may be all that fits.
+        # One draw a chain may be all that fits.
+        warnings.filterwarnings("ignore", "Found chain dimension to be longer")
         step = ThreadedChains(
             model.free_RVs,
             prior,

@@ -9,6 +9,7 @@ import pytest
 
 import bayeszoo as bz
 from bayeszoo.analytic.lda import fit
+from bayeszoo.estimators.lda import summary
 from bayeszoo.models.lda.chain import Chain
 from bayeszoo.plots import lda as plots
 from tests.lda.corpora import matched
@@ -65,21 +66,49 @@ def test_nothing_is_claimed_that_was_not_seen(options, rows, reason, truth):
     assert reason in report.reason
 
 
-def test_supplied_draws_are_aligned_and_judged(truth):
+@pytest.fixture(scope="module")
+def supplied(truth):
+    return LDA(4, 0.2, 0.5, draws=200, random_state=1).fit(truth[0]).trace_.draws
+
+
+def test_supplied_draws_are_aligned_and_judged(truth, supplied):
     model, rng = LDA(4, 0.2, 0.5, random_state=0), np.random.default_rng(0)
-    draws = LDA(4, 0.2, 0.5, sweeps=200, random_state=1).fit(truth[0]).trace_.draws
+    draws = supplied
     shuffled = {name: values.copy() for name, values in draws.items()}
-    for index in np.ndindex(2, 100):
+    for index in np.ndindex(2, 200):
         order = rng.permutation(4)
         shuffled["topic_word"][index] = draws["topic_word"][index][order]
         shuffled["doc_topic"][index] = draws["doc_topic"][index][:, order]
     report = bz.check(model, truth[0], idata=shuffled)
-    assert report.verdict != "disagree"
+    assert report.verdict == "agree", report
     assert report.tables["Topics"]["in_reference"].all()
     for name, values in draws.items():
         np.testing.assert_array_equal(report.sampled.trace_.draws[name], values)
     flattened = draws | {"topic_word": (draws["topic_word"] + 1 / 120) / 2}
     assert bz.check(model, truth[0], idata=flattened).verdict == "disagree"
+
+
+@pytest.mark.parametrize("small", [5000, 10], ids=["every quantity diagnosed", "a large model"])
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda values: values[:, :5], "too short"),
+        (lambda values: np.broadcast_to(values[:1, :1], values.shape), "stuck"),
+        (lambda values: np.where(np.arange(200)[:, None, None] == 7, np.nan, values), "not all finite"),
+    ],
+    ids=["short", "stuck", "NaN"],
+)
+def test_short_stuck_or_broken_draws_never_agree(spoil, reason, small, truth, supplied, monkeypatch):
+    monkeypatch.setattr(summary, "SMALL", small)
+    spoilt = {name: spoil(values) for name, values in supplied.items()}
+    report = bz.check(LDA(4, 0.2, 0.5, random_state=0), truth[0], idata=spoilt)
+    assert report.verdict == "inconclusive"
+    assert reason in report.reason
+
+
+def test_supplied_counts_are_not_taken_for_probabilities(truth, supplied):
+    with pytest.raises(bz.InputError, match="topic_word must hold probabilities"):
+        bz.check(LDA(4, 0.2, 0.5), truth[0], idata=supplied | {"topic_word": 1.02 * supplied["topic_word"]})
 
 
 def test_the_plots_show_the_fit(report):

@@ -199,10 +199,7 @@ def test_it_works_in_a_pipeline():
     pipeline = make_pipeline(
         CountVectorizer(), LDA(2, method="analytic", random_state=0), LogisticRegression()
     )
-    assert pipeline.fit(texts, labels).predict(["dog", "bank"]).tolist() == [
-        0,
-        1,
-    ]
+    assert pipeline.fit(texts, labels).predict(["dog", "bank"]).tolist() == [0, 1]
     frame = (
         LDA(2, method="analytic").set_output(transform="pandas").fit_transform(pd.Series(THREE, list("xyz")))
     )
@@ -245,6 +242,7 @@ def test_a_saved_model_predicts_the_same_and_holds_no_corpus(method, tmp_path):
         ({"stop_words": "french"}, THREE, "list of words"),
         ({"min_df": 1.5}, THREE, "min_df"),
         ({"sweeps": 10, "tune": 10}, THREE, "above tune"),
+        ({"n_components": 100, "chains": 4}, sparse.eye_array(2, 10**6), "Lower chains"),
         ({"method": "nuts"}, np.ones((300, 300)), "tiny corpora"),
     ],
 )

@@ -9,7 +9,8 @@ from scipy import special
 from sklearn import decomposition
 
 import bayeszoo as bz
-from bayeszoo.analytic.lda import fit, steps
+from bayeszoo.analytic.lda import fit, online, steps
+from bayeszoo.analytic.lda.shards import InMemory
 from bayeszoo.core.lda.prior import Prior
 from tests.lda.corpora import corpus, exact_posterior, matched, planted
 
@@ -39,10 +40,10 @@ def test_the_steps_and_the_bound_equal_scikit_learns_from_an_equal_start(truth):
     for _ in range(3):
         peer = peer_at(words, 0.3, 0.05, rounds=8)
         gamma, statistics = peer._e_step(counts.astype(float), cal_sstats=True, random_init=False)
-        start = steps.State(words, np.full((counts.shape[0], 4), 1 - 0.3), prior.doc_topic)
-        bound, state = fit.expect(prior, steps.Corpus.of(counts), start, rounds=8, tol=0)
+        shards = InMemory(counts, np.full((counts.shape[0], 4), 1 - 0.3))
+        bound, state = fit.expect(prior, shards, fit.State(words, prior.doc_topic), rounds=8, tol=0)
         # scikit-learn's digamma is good to about 1e-8.
-        np.testing.assert_allclose(state.doc_counts + 0.3, gamma, rtol=1e-6)
+        np.testing.assert_allclose(shards.doc_counts() + 0.3, gamma, rtol=1e-6)
         np.testing.assert_allclose(state.word_counts, statistics.T, rtol=1e-5, atol=1e-9)
         assert bound == pytest.approx(peer._approx_bound(counts, gamma, sub_sampling=False), rel=1e-8)
         words = state.word_counts
@@ -52,8 +53,9 @@ def test_an_online_batch_suggests_what_scikit_learns_does(truth):
     counts, words = truth[0][:20], np.random.default_rng(0).gamma(2, 10, (120, 4))
     peer = peer_at(words, 0.3, 0.05, rounds=100).set_params(mean_change_tol=1e-3)
     _, statistics = peer._e_step(counts.astype(float), cal_sstats=True, random_init=False)
-    found = fit.batch_state(counts, words, 0.05, np.full(4, 0.3))
-    np.testing.assert_allclose(found.word_counts, statistics.T, rtol=1e-5, atol=1e-9)
+    used, found, _ = online.suggestion(counts, words, 0.05, np.full(4, 0.3))
+    np.testing.assert_allclose(found, statistics.T[used], rtol=1e-5, atol=1e-9)
+    assert not np.delete(statistics, used, axis=1).any()
 
 
 @given(

@@ -1,23 +1,21 @@
-"""From texts, token lists or a table of counts to one sparse corpus, and the choice of its vocabulary."""
+"""From texts, token lists or a table of counts to one sparse corpus."""
 
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import count
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, listing
 from bayeszoo.core.lda.draws import count_tokens
 from bayeszoo.core.lda.scoring import canonical
-from bayeszoo.core.records import Array, record
 from bayeszoo.estimators import inputs
-from bayeszoo.estimators.labels import Labels, ordered, positions
+from bayeszoo.estimators.labels import Labels, positions
 from bayeszoo.estimators.lda import text
 
 MAX_TOKENS = 1_000_000_000
@@ -122,7 +120,7 @@ def _from_frame(frame: pd.DataFrame) -> Documents:
         return _read(frame.iloc[:, 0])
     if textual:
         raise InputError(
-            f"X has {frame.shape[1]} columns, with text in {inputs.listing(textual)}. Pass the one column that "
+            f"X has {frame.shape[1]} columns, with text in {listing(textual)}. Pass the one column that "
             f"holds the documents, as in X[{textual[0]!r}], or only columns of counts."
         )
     packed = frame.shape[1] and all(
@@ -160,11 +158,22 @@ def _read(X: Any) -> Documents:
     return _from_sequence(rows, tuple(range(len(rows))))
 
 
+def require_documents(rows: int) -> None:
+    """Refuse a corpus without documents."""
+    if not rows:
+        raise InputError(f"X has 0 samples, but it must be {_FORMS}.")
+
+
 def read(X: Any, vocabulary: Iterable[Any] | None = None) -> Documents:
     """Check and count any of the accepted inputs. `vocabulary` names the columns of a table."""
+    documents = read_part(inputs.in_memory(X), vocabulary)
+    require_documents(len(documents.labels))
+    return documents
+
+
+def read_part(X: Any, vocabulary: Iterable[Any] | None) -> Documents:
+    """`read`, for documents in memory, of which there may be none."""
     documents = _read(X)
-    if not documents.labels:
-        raise InputError(f"X has 0 samples, but it must be {_FORMS}.")
     if vocabulary is not None:
         words, width = _labels(vocabulary), documents.counts.shape[1]
         if documents.kind != "counts" or isinstance(vocabulary, Mapping | str):
@@ -178,67 +187,3 @@ def read(X: Any, vocabulary: Iterable[Any] | None = None) -> Documents:
         twice = documents.words[np.argmax(pd.Index(documents.words).duplicated())]
         raise InputError(f"The word {twice!r} names two columns. Add them together, or rename one.")
     return documents
-
-
-@record("lda.filter")
-class Filter:
-    """Which words a fit leaves out on purpose: English stop words if `english`, and those in `stopped`.
-
-    `width` is the number of columns that a table of counts had, and None for other input.
-    """
-
-    kind: str
-    english: bool
-    stopped: frozenset[Any]
-    width: int | None
-
-    def stops(self, words: Labels) -> Array:
-        stops = (
-            word in self.stopped or (self.english and text.is_english_stop_word(str(word))) for word in words
-        )
-        return np.fromiter(stops, bool, len(words))
-
-
-def _documents_in(name: str, value: Any, documents: int) -> float:
-    """As in scikit-learn, a whole number counts documents and a float is a share of them."""
-    if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0:
-        return int(value)
-    if isinstance(value, Real) and 0 <= float(value) <= 1:
-        return float(value) * documents
-    raise InputError(f"{name} must be None, a number of documents or a share from 0.0 to 1.0, not {value!r}.")
-
-
-def _stop_words(option: Any, kind: str) -> tuple[bool, frozenset[Any]]:
-    if option is None or (isinstance(option, str) and option in ("auto", "english", "none")):
-        return option == "english" or (option == "auto" and kind == "text"), frozenset()
-    if isinstance(option, str) or not isinstance(option, Collection):
-        raise InputError(f"stop_words must be 'auto', 'english', None or a list of words, not {option!r}.")
-    return False, frozenset(text.fold(str(word)) if kind == "text" else word for word in option)
-
-
-def choose_words(documents: Documents, stop_words: Any, min_df: Any, max_df: Any) -> tuple[Labels, Filter]:
-    """The vocabulary of a fit. Only raw text has stop words and cut-offs by default."""
-    (rows, width), raw = documents.counts.shape, documents.kind == "text"
-    words = documents.words or tuple(range(width))
-    spread = np.bincount(documents.counts.indices, minlength=width)
-    chosen = Filter(
-        documents.kind,
-        *_stop_words(stop_words, documents.kind),
-        width if documents.kind == "counts" else None,
-    )
-    keep = ~chosen.stops(words) if chosen.english or chosen.stopped else np.ones(width, bool)
-    if max_df is not None:
-        common = spread > _documents_in("max_df", max_df, rows)
-    else:
-        # Function words of any language are in most documents. So are topical words in a small vocabulary or
-        # in long documents, and the limit of one word in a hundred spares those.
-        frequency = documents.counts.sum(axis=0) if raw and rows >= 20 else np.zeros(width)
-        common = (spread > rows / 2) & (frequency > np.sort(frequency)[::-1][width // 100 :][:1].sum())
-    if min_df is not None:
-        # min_df=1 cuts nothing, not even the empty columns of a table.
-        keep &= np.maximum(spread, 1) >= _documents_in("min_df", min_df, rows)
-    elif raw:
-        keep &= spread >= 1 + np.searchsorted([50, 1000, 10_000, 10_000], rows, "right")
-    kept = tuple(words[index] for index in np.flatnonzero(keep & ~common))
-    stopped = chosen.stopped | {words[index] for index in np.flatnonzero(common)}
-    return kept if chosen.width else ordered(kept), replace(chosen, stopped=stopped)

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils.metaestimators import available_if
 
 from bayeszoo.analytic.lda import fit as variational
-from bayeszoo.core import options
+from bayeszoo.analytic.lda import online
+from bayeszoo.analytic.lda.shards import InMemory, Shards
+from bayeszoo.core import em, options
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.lda.prior import START, Prior
 from bayeszoo.core.lda.sampled import from_draws
@@ -19,10 +22,14 @@ from bayeszoo.core.lda.scoring import canonical
 from bayeszoo.core.records import Array
 from bayeszoo.core.trace import MAX_TRACE_SIZE, Sampling, Trace
 from bayeszoo.estimators.base import Example, Seed
+from bayeszoo.estimators.inputs import in_memory
 from bayeszoo.estimators.labels import Labels
 from bayeszoo.estimators.lda import documents, selection
 from bayeszoo.estimators.lda.example import docstrings
+from bayeszoo.estimators.lda.partitions import Partitions
 from bayeszoo.estimators.lda.summary import SMALL, SummarisedTopics
+from bayeszoo.estimators.lda.vocabulary import Census, choose_words
+from bayeszoo.estimators.parts import is_dask
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -48,8 +55,8 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
     stop_words: "english", a list, or None. "auto" is "english" for raw text and None otherwise.
     min_df, max_df: drop words in fewer or more documents than this number, or share if it is a float. By default
         raw text loses its rarest and commonest words, and other input loses none.
-    sweeps: Gibbs sweeps a chain, warm-up included; 500 by default, and up to 1,000 on small corpora. `tune` of
-        them, by default half, are warm-up.
+    sweeps: Gibbs sweeps a chain, warm-up included; `tune` of them, by default half, are warm-up. The
+        default is 500, and more below 200,000 tokens: up to 500 of warm-up and 2,000 after it.
     trace_megabytes: the memory for stored draws. Up to `draws` (500) a chain are kept, and at least one.
     max_iter, tol: variational EM stops after so many passes, or when its bound can gain less than tol a token.
     total_samples: for partial_fit, the size of the whole corpus, if its documents come by more than once.
@@ -57,6 +64,7 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
 
     _transient: ClassVar = ("_counts",)
     _ignored = ("y",)
+    _distributed = True
 
     def __init__(
         self,
@@ -90,12 +98,17 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
 
         The index of a Series or DataFrame, or the keys of a dict, label the documents. A DataFrame's columns,
         or `vocabulary` (V,), name the words of a table of counts. `y` is ignored.
+
+        X may be a Dask array, Series, DataFrame or Bag. With method="analytic" its partitions stay on the workers.
         """
         return self._fit(X=X, vocabulary=vocabulary)
 
     def fit_transform(self, X: Any, y: Any = None, vocabulary: Iterable[Any] | None = None) -> Array:
         """`fit`, then `transform` of the same documents, (D, K), which are read only once."""
-        return self.fit(X, vocabulary=vocabulary)._mixes(self._counts)
+        self.fit(X, vocabulary=vocabulary)
+        if hasattr(self, "_counts"):
+            return self._mixes(self._counts)
+        return self._mixes(self._encode(documents.read(X), quiet=True))
 
     @available_if(lambda self: self.method in ("auto", "analytic"))
     def partial_fit(self, X: Any, y: Any = None, vocabulary: Iterable[Any] | None = None) -> Self:
@@ -112,10 +125,10 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
             )
             if fitted:
                 before = self._ingest_more(documents.read(X, vocabulary))
-                self.solution_ = variational.update(self.prior_, before, self._counts, population)
+                self.solution_ = online.update(self.prior_, before, self._counts, population)
                 self.sampled_, self.trace_, self.diagnostics_ = None, None, None
             else:
-                self._ingest({"X": X, "vocabulary": vocabulary})
+                self._ingest(self._at_hand({"X": X, "vocabulary": vocabulary}))
                 self._infer()
             self.doubts_ = (
                 "Online updates have no test of convergence. Watch the perplexity of held-out documents.",
@@ -161,7 +174,7 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
         """A copy that has read the data and built the prior, from which `_twin` fits."""
         draft = clone(self)
         draft._prepare()
-        draft._ingest({"X": X, "vocabulary": vocabulary})
+        draft._ingest({"X": in_memory(X), "vocabulary": vocabulary})
         return draft
 
     def _make_prior(self) -> Prior:
@@ -173,50 +186,71 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
         beta = float(_concentration("topic_word_prior", self.topic_word_prior))
         return Prior(alpha, beta, learn=not given and topics > 1)
 
-    def _hold(self, counts: Any, labels: Labels, words: Labels) -> None:
-        cells = self.prior_.topics * sum(counts.shape)
-        if cells > MAX_TRACE_SIZE:
+    def _at_hand(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return (
+            arguments
+            if self.method_ == "analytic" and is_dask(arguments["X"])
+            else super()._at_hand(arguments)
+        )
+
+    def _require_room(self, rows: int, words: int) -> None:
+        if (cells := self.prior_.topics * (rows + words)) > MAX_TRACE_SIZE:
             raise InputError(
-                f"{self.prior_.topics:,} topics over {len(words):,} words and {counts.shape[0]:,} documents need "
-                f"{cells:,} numbers, and the limit is {MAX_TRACE_SIZE:,}. Lower n_components, raise min_df, or give "
-                "the documents to partial_fit in parts."
+                f"{self.prior_.topics:,} topics over {words:,} words and {rows:,} documents need {cells:,} numbers, "
+                f"and the limit is {MAX_TRACE_SIZE:,}. Lower n_components, raise min_df, or give the documents to "
+                "partial_fit in parts."
             )
-        self._counts, self.n_rows_, self.n_tokens_ = counts, counts.shape[0], int(counts.data.sum())
-        self.n_empty_ = int(np.sum(np.diff(counts.indptr) == 0))
+
+    def _hold(self, counts: sparse.csr_array | Shards, labels: Labels, words: Labels) -> None:
+        if isinstance(counts, Shards):
+            vars(self).pop("_counts", None)
+            self._shards, lengths = counts, counts.lengths
+        else:
+            self._counts, lengths = counts, counts @ np.ones(len(words), np.int32)
+        self.n_rows_, self.n_tokens_, self.n_empty_ = (
+            len(lengths),
+            int(lengths.sum()),
+            int(np.sum(lengths == 0)),
+        )
         self.coords_ = {"topic": tuple(range(self.prior_.topics)), "word": words, "document": labels}
 
     def _ingest(self, arguments: dict[str, Any]) -> None:
-        self.prior_, X = self._make_prior(), arguments["X"]
-        found = documents.read(X, arguments["vocabulary"])
-        words, self.filter_ = documents.choose_words(found, self.stop_words, self.min_df, self.max_df)
-        counts = found.under(words)
-        if not counts.nnz:
+        self.prior_, X, vocabulary = self._make_prior(), arguments["X"], arguments["vocabulary"]
+        found = Partitions(X, vocabulary) if is_dask(X) else documents.read(X, vocabulary)
+        census = found.census if isinstance(found, Partitions) else Census.of(found)
+        if not census.frequency.any():
+            raise InputError(
+                f"Every document is empty: X has 0 tokens in {len(census.frequency)} feature(s)."
+            )
+        words, self.filter_ = choose_words(census, self.stop_words, self.min_df, self.max_df)
+        self._require_room(census.rows, len(words))
+        self._hold(found.under(words), found.labels, words)
+        if not self.n_tokens_:
             raise InputError(
                 "No word is left after the stop words and cut-offs. Try stop_words=None, min_df=1 and max_df=1.0."
-                if found.counts.nnz
-                else f"Every document is empty: X has 0 tokens in {found.counts.shape[1]} feature(s)."
             )
-        self._hold(counts, found.labels, words)
-        self.n_tokens_left_out_ = int(found.counts.data.sum()) - self.n_tokens_
-        name = getattr(X, "columns", [getattr(X, "name", None)])[0] if found.kind != "counts" else None
-        self.columns_ = {} if name is None else {"X": tuple(map(str, np.atleast_1d(name)))}
-        if found.kind == "counts":
-            self.n_features_in_ = found.counts.shape[1]
-            if found.words:
-                self.feature_names_in_ = np.array(found.words, dtype=object)
+        self.n_tokens_left_out_ = int(census.frequency.sum()) - self.n_tokens_
+        self.columns_ = {}
+        if census.kind == "counts":
+            self.n_features_in_ = len(census.frequency)
+            if census.words:
+                self.feature_names_in_ = np.array(census.words, dtype=object)
+        elif hasattr(X, "loc") and (name := X.columns[0] if X.ndim == 2 else X.name) is not None:
+            self.columns_ = {"X": tuple(map(str, np.atleast_1d(name)))}
 
     def _ingest_more(self, found: documents.Documents) -> variational.Variational:
         """Read a further batch, and return the posterior so far over the grown vocabulary."""
         known, topics = self.coords_["word"], self._topics
         if self.n_components != len(topics.sizes):
             raise InputError(f"The model has {len(topics.sizes)} topics. Use fit to change n_components.")
-        before = self.solution_ or variational.resume(topics, self.prior_.topic_word)
+        before = self.solution_ or online.resume(topics, self.prior_.topic_word)
         if found.kind == "counts" or self.filter_.kind == "counts":
             words, counts = known, self._encode(found)
         else:
-            new = documents.choose_words(found, self.stop_words, self.min_df, 1.0)[0]
+            new = choose_words(Census.of(found), self.stop_words, self.min_df, 1.0)[0]
             words = known + tuple(sorted({*new} - {*known} - self.filter_.stopped))
             counts = found.under(words)
+        self._require_room(len(found.labels), len(words))
         self._hold(counts, found.labels, words)
         self.n_tokens_left_out_ = int(found.counts.data.sum()) - self.n_tokens_
         return replace(before, word_counts=np.pad(before.word_counts, ((0, len(words) - len(known)), (0, 0))))
@@ -226,6 +260,7 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
         draft = copy(self)
         draft.set_params(**changes)
         draft.prior_, labels = draft._make_prior(), tuple(self.coords_["document"][row] for row in rows)
+        draft._require_room(len(rows), len(self.coords_["word"]))
         draft._hold(canonical(self._counts[rows]), labels, self.coords_["word"])
         return draft._twin()
 
@@ -233,24 +268,29 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
 
     def _solve(self) -> variational.Variational:
         max_iter, tol = options.whole("max_iter", self.max_iter), float(options.numbers("tol", self.tol))
-        solution = variational.fit(
-            self.prior_, self._counts, np.random.default_rng(self.seed_), max_iter, tol
-        )
+        # Letting go of distributed shards frees the workers' memory.
+        shards = vars(self).pop("_shards", None) or InMemory(self._counts)
+        solution = variational.fit(self.prior_, shards, np.random.default_rng(self.seed_), max_iter, tol)
         if not solution.converged:
-            self.doubts_ += (f"Variational EM was still improving after {max_iter} passes. Raise max_iter.",)
+            self.doubts_ += (em.unfinished(max_iter),)
         return solution
 
     def _schedule(self, sampling: Sampling) -> tuple[Sampling, int]:
         """The warm-up and the stored draws of a Gibbs chain, and its sweeps."""
         if self.sweeps is None:
-            half = int(np.clip(50_000_000 // self.n_tokens_, 250, 500))
-            tune = half if self.tune is None else sampling.tune
-            sweeps = tune + max(half, self.draws or 0)
+            kept = int(np.clip(50_000_000 // self.n_tokens_, 250, 2000))
+            tune = min(kept, 500) if self.tune is None else sampling.tune
+            sweeps = tune + max(kept, self.draws or 0)
         else:
             sweeps = options.whole("sweeps", self.sweeps)
             tune = sweeps // 2 if self.tune is None else sampling.tune
         if tune >= sweeps:
             raise InputError(f"sweeps ({sweeps}) includes the warm-up, so it must be above tune ({tune}).")
+        if sampling.chains * self._size > MAX_TRACE_SIZE:
+            raise InputError(
+                f"One draw from each of {sampling.chains} chains has {sampling.chains * self._size:,} numbers, and "
+                f"the limit is {MAX_TRACE_SIZE:,}. Lower chains or n_components, or use method='analytic'."
+            )
         draws = min(self.draws or 500, sweeps - tune, self._affordable(sampling.chains))
         return replace(sampling, draws=draws, tune=tune), sweeps
 

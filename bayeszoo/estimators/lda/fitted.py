@@ -10,18 +10,18 @@ from scipy import sparse, stats
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core import options
-from bayeszoo.core.errors import DataWarning, InputError, warn
+from bayeszoo.core.errors import DataWarning, InputError, listing, warn
 from bayeszoo.core.lda import scoring
 from bayeszoo.core.lda.draws import count_tokens, dirichlet_in_place, draw_tokens
 from bayeszoo.core.lda.sampled import Sampled
 from bayeszoo.core.lda.topics import Topics, reproduced, top_indices
 from bayeszoo.core.records import Array
-from bayeszoo.estimators import inputs
 from bayeszoo.estimators.base import Estimator, Seed, interval_levels, seed_from
 from bayeszoo.estimators.labels import positions
 from bayeszoo.estimators.layout import as_index
 from bayeszoo.estimators.lda import documents
-from bayeszoo.estimators.lda.documents import Documents, Filter
+from bayeszoo.estimators.lda.documents import Documents
+from bayeszoo.estimators.lda.vocabulary import Filter
 
 
 class FittedTopics(Estimator):
@@ -68,6 +68,7 @@ class FittedTopics(Estimator):
 
     @property
     def topic_word_prior_(self) -> float:
+        """The Dirichlet concentration of every word in a topic."""
         return self.prior_.topic_word
 
     @property
@@ -137,13 +138,15 @@ class FittedTopics(Estimator):
     def coherence(self, X: Any = None, n: int = 10) -> Array:
         """Each topic's NPMI coherence (K,), from -1 to 1, over the pairs of its `n` top words.
 
-        Words co-occur when they share a document of X, by default the training corpus. A pair that never
-        does scores -1.
+        Words co-occur when they share a document of X, by default those of the last `fit` or
+        `partial_fit`. A pair that never does scores -1.
         """
         if (top := self._top(n)).shape[1] < 2:
             raise InputError("Coherence needs a pair of words: n and the vocabulary must be at least 2.")
         if X is None and not hasattr(self, "_counts"):
-            raise InputError("A saved model does not hold its corpus. Pass the reference documents as X.")
+            raise InputError(
+                "A loaded or distributed fit does not hold its corpus. Pass the reference documents as X."
+            )
         return scoring.coherence(
             top, self._counts if X is None else self._encode(documents.read(X), quiet=True)
         )
@@ -179,7 +182,7 @@ class FittedTopics(Estimator):
             warn(
                 DataWarning(
                     f"Dropped {tokens[unknown].sum():,} of {tokens.sum():,} tokens, whose words are not in the "
-                    f"fit's vocabulary: {inputs.listing(names, 5)}."
+                    f"fit's vocabulary: {listing(names, 5)}."
                 )
             )
 

@@ -20,6 +20,7 @@ from bayeszoo.estimators.lda.fitted import FittedTopics
 SMALL = 5000
 #: Sweeps are far more correlated than draws of NUTS, so this is looser than the usual 1.01.
 MAX_R_HAT = 1.1
+_FEWEST_STATES = 20
 KIND = "mean-field variational EM, which is approximate and understates the uncertainty"
 
 
@@ -80,32 +81,36 @@ class SummarisedTopics(FittedTopics):
         return Reference(marginals, self.solution_.draw, KIND)
 
     def _diagnose(self, trace: Trace) -> None:
-        """Keep an aligned run, and say what stands against its convergence."""
-        run = self.sampled_
-        assert run is not None
-        if len(run.sweeps) or self._size > SMALL:
-            self.trace_ = trace
-            self.diagnostics_ = diagnose(self._series()) if self._size <= SMALL else None
-        else:
+        """Keep an aligned run, and say what stands against its convergence. NUTS is held to the usual limits."""
+        if "diverging" in trace.stats:
             super()._keep(trace)
-        if self.reproduced_ is None:
-            self.doubts_ += ("One chain cannot show that its topics reproduce. Use chains=2 or more.",)
-        elif not self.reproduced_.all():
-            self.doubts_ += (
-                f"The chains are in different modes: {self.reproduced_.sum()} of {self.prior_.topics} topics came "
-                f"out of every chain, and {numbered(np.flatnonzero(~self.reproduced_))} did not. That is usual on "
-                "real text. Rely on those that reproduce, or try fewer topics.",
+        else:
+            self.trace_, self.doubts_ = trace, self.doubts_ + trace.doubts
+            self.diagnostics_ = diagnose(self._series()) if self._size <= SMALL else None
+        if doubt := self._doubt():
+            self.doubts_ += (doubt,)
+
+    def _doubt(self) -> str | None:
+        run, found_again = self.sampled_, self.reproduced_
+        assert run is not None
+        advice = "Raise sweeps." if len(run.sweeps) else "Draw more."
+        if found_again is None:
+            return "One chain cannot show that its topics reproduce. Use chains=2 or more."
+        if not found_again.all():
+            return (
+                f"The chains are in different modes: {found_again.sum()} of {len(found_again)} topics came out of "
+                f"every chain, and {numbered(np.flatnonzero(~found_again))} did not. That is usual on real text. "
+                "Rely on those that reproduce, or try fewer topics."
             )
-        elif len(run.sweeps):
-            kept = run.log_joint[None, :, run.sweeps > run.tune]
-            r_hats = [mixing(kept).r_hat, *([self.diagnostics_.r_hat] if self.diagnostics_ else [])]
-            if kept.shape[2] < 8:
-                self.doubts_ += ("The run is too short to tell whether it converged. Raise sweeps.",)
-            elif (worst := np.nanmax(np.concatenate([[1], *r_hats]))) > MAX_R_HAT:
-                self.doubts_ += (
-                    f"The chains found the same topics but have not mixed (R-hat {worst:.2f}, above {MAX_R_HAT}). "
-                    "Raise sweeps.",
-                )
+        if run.kept.shape[1] < _FEWEST_STATES:
+            return f"The run is too short to tell whether it converged. {advice}"
+        if not len(run.sweeps) and not np.ptp(run.kept, axis=1).all():
+            return "The draws of a chain do not move, so they cannot be judged. The sampler is stuck."
+        r_hats = [[1], mixing(run.kept[None]).r_hat, self.diagnostics_.r_hat if self.diagnostics_ else []]
+        if (worst := np.nanmax(np.concatenate(r_hats))) > MAX_R_HAT:
+            sign = f"R-hat {worst:.2f}, above {MAX_R_HAT}"
+            return f"The chains found the same topics but have not mixed ({sign}). {advice}"
+        return None
 
     def summary(self, ci_prob: float = 0.89) -> pd.DataFrame:
         """Unrounded rows such as "topic_word[0, graph]", with mean, sd and an equal-tailed interval.
