@@ -1,11 +1,13 @@
 """Sufficient statistics and priors of the models for counts: proportions, shares and rates."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
+from numba import njit
 from scipy.special import betaln, gammaln
 
-from bayeszoo.core.records import Array, record
+from bayeszoo.core.records import Array, read_only, record
 
 _LOG_FACTORIALS = gammaln(np.arange(1.0, 4097.0))
 
@@ -83,14 +85,23 @@ class Events:
         )
 
 
+@njit(cache=True, nogil=True)
+def _add_events(count: Array, exposure: Array, group: Array, weight: Array, totals: Array) -> float:
+    constant = 0.0
+    for i in range(len(count)):
+        y, size = count[i], exposure[i]
+        totals[0, group[i]] += weight[i] * y
+        totals[1, group[i]] += weight[i] * size
+        term = -_LOG_FACTORIALS[int(y)] if y < len(_LOG_FACTORIALS) else -math.lgamma(y + 1)
+        constant += weight[i] * (term + y * math.log(size) if size != 1 and y > 0 else term)
+    return constant
+
+
 def count_events(count: Array, exposure: Array, group: Array, groups: int, weight: Array) -> Events:
     """From a count and an exposure a row. A row without exposure must have no events."""
-    constant = count * np.log(np.where(count > 0, exposure, 1.0)) - log_factorial(count)
-    return Events(
-        _totals(weight * count, group, groups),
-        _totals(weight * exposure, group, groups),
-        float(np.sum(weight * constant)),
-    )
+    totals = np.zeros((2, groups))
+    constant = _add_events(read_only(count), read_only(exposure), read_only(group), read_only(weight), totals)
+    return Events(totals[0], totals[1], constant)
 
 
 @record("counts.gamma")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeszoo.core.records import Array
+from bayeszoo.core.threads import blocks, thread_map
 
 #: A ratio is given only to a baseline that is negative with less than this probability.
 MAX_NEGATIVE = 1e-3
@@ -26,7 +27,10 @@ COLUMNS = (
 
 @dataclass(frozen=True)
 class Decisions:
-    """Arrays over G groups. `difference` and `ratio` are intervals, (2, G); `ratio` is NaN where it has no meaning."""
+    """Arrays over G groups: the posterior's mean and sd, P(best), the expected loss, and P(beats the baseline).
+
+    `difference` and `ratio` are intervals, (2, G); `ratio` is NaN where it has no meaning.
+    """
 
     baseline: int
     mean: Array
@@ -47,7 +51,7 @@ class Decisions:
         return table
 
 
-def outcomes(values: Array, baseline: int, higher_is_better: bool) -> tuple[Array, Array, Array]:
+def _outcomes(values: Array, baseline: int, higher_is_better: bool) -> tuple[Array, Array, Array]:
     """For draws (G, ...): whether each group is best, its loss, and whether it beats the baseline. Ties are split."""
     signed = values if higher_is_better else -values
     loss = signed.max(axis=0) - signed
@@ -59,7 +63,7 @@ def from_draws(values: Array, baseline: int, higher_is_better: bool, levels: Arr
     """The table of decisions from joint draws (G, draw)."""
     base = values[baseline]
     with np.errstate(all="ignore"):
-        best, loss, beats = (part.mean(axis=1) for part in outcomes(values, baseline, higher_is_better))
+        best, loss, beats = (part.mean(axis=1) for part in _outcomes(values, baseline, higher_is_better))
         difference = np.quantile(values - base, levels, axis=1)
         # Draws that underflow to 0 give infinite ratios, between which nothing can be interpolated.
         ratio = np.quantile(np.where(values == base, 1, values / base), levels, axis=1, method="nearest")
@@ -68,3 +72,17 @@ def from_draws(values: Array, baseline: int, higher_is_better: bool, levels: Arr
     return Decisions(
         baseline, values.mean(axis=1), values.std(axis=1, ddof=1), best, loss, beats, difference, ratio
     )
+
+
+def ranks(draws: Array, higher_is_better: bool, rng: np.random.Generator) -> Array:
+    """Each group's place in each of the joint draws (draw, G), where 1 is best."""
+    groups = draws.shape[1]
+    # Draws that round to one number must not be ranked by their labels.
+    shuffle, result = rng.permutation(groups), np.empty(draws.shape, np.int32)
+
+    def fill(run: slice) -> None:
+        order = np.argsort((-1 if higher_is_better else 1) * draws[run][:, shuffle])
+        np.put_along_axis(result[run], shuffle[order], np.arange(1, groups + 1), axis=1)
+
+    thread_map(fill, blocks(len(draws), 500_000 // groups + 1))
+    return result

@@ -91,6 +91,15 @@ def default_mean_rate(count: Array, exposure: Array, shape: float) -> float:
     )
 
 
+def default_mean_counts(successes: Array, failures: Array) -> tuple[float, float]:
+    """The Beta that does the same for the rarer outcome. It is uniform if both outcomes reach a half somewhere.
+
+    A uniform prior would explain a few groups near one in a million by a mean of a tenth and a vast spread.
+    """
+    a, b = (max(default_mean_rate(count, successes + failures, 1) - 1, 1) for count in (failures, successes))
+    return a, b
+
+
 @dataclass(frozen=True)
 class Totals:
     """Each group's successes and failures, or its count and exposure, (G,)."""

@@ -53,6 +53,13 @@ def test_labels_and_counts_give_one_posterior():
         assert fit.summary()["mean"].to_dict() == pytest.approx({"p[a]": 4 / 9, "p[b]": 2 / 9, "p[c]": 3 / 9})
 
 
+def test_a_scanned_file_is_never_read_whole(tmp_path, monkeypatch):
+    (tmp_path / "votes.csv").write_text("vote\na\nb\na\n")
+    column = bz.scan_table(tmp_path / "votes.csv")["vote"]
+    monkeypatch.setattr(type(column), "compute", None)
+    assert bz.DirichletMultinomial().fit(column).posterior_.alpha.tolist() == [3, 2]
+
+
 def test_a_mapping_declares_categories_and_matches_by_label():
     model = bz.DirichletMultinomial({"z": 5, "a": 1, "unseen": 2}).fit(["a", "z", "a"])
     assert model.summary()["mean"].to_dict() == pytest.approx(

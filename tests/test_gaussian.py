@@ -232,6 +232,47 @@ def test_weights_are_repeated_rows():
     assert bz.compare(fits)["probability"].tolist() == pytest.approx([0.5, 0.5])
 
 
+@pytest.mark.parametrize("structure", ["diag", "spherical"])
+def test_summaries_stand_for_their_rows(structure):
+    batches = pd.DataFrame(X).groupby(np.arange(24) % 6)
+    data = {"X": batches.mean(), "groups": GROUPS[:6], "sample_weight": batches.size(), "sd": batches.std()}
+    model, raw = explicit(structure).fit(**data), explicit(structure).fit(X, groups=GROUPS)
+    pd.testing.assert_frame_equal(model.summary(), raw.summary())
+    assert model.log_evidence_ == pytest.approx(raw.log_evidence_)
+    values = raw._posterior_mean()
+    assert natural_log_density(model.to_pymc(**data))(values) == pytest.approx(
+        scipy_log_density(raw.prior_, values)
+    )
+    with pytest.raises(bz.InputError, match="single values"):
+        model.add_predictive()
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"X": [1, 2], "sd": [1, 1]}, "sample_weight"),
+        ({"X": [1, 2], "sd": [1, -1], "sample_weight": 5}, "sd cannot be negative"),
+        ({"X": X, "sd": 1, "sample_weight": 5}, "one column for each"),
+        ({"X": X, "sd": np.abs(X), "sample_weight": 5}, "correlations"),
+    ],
+)
+def test_bad_summaries_are_named(data, message):
+    with pytest.raises(bz.InputError, match=message):
+        bz.Gaussian().fit(**data)
+
+
+def test_a_sampled_fit_scores_by_its_average_likelihood():
+    model, rows = bz.Gaussian(method="nuts", random_state=0).fit(X), np.tile(X, (20, 1))
+    pointwise = model.add_predictive()["log_likelihood"]["X"]
+    expected = np.log(np.exp(pointwise).mean(["chain", "draw"]))
+    np.testing.assert_allclose(model.score_samples(rows), np.tile(expected, 20))
+
+
+def test_too_many_samples_are_refused():
+    with pytest.raises(bz.InputError, match="limit"):
+        bz.Gaussian().fit(X, groups=GROUPS).sample(100_000, groups=[0] * 10_000)
+
+
 def test_columns_are_matched_by_name():
     frame = pd.DataFrame(X, columns=["a", "b", "c"])
     model = bz.Gaussian().fit(frame)

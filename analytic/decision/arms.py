@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from bayeszoo.analytic.decision import integrals
+from bayeszoo.analytic.decision import contest, integrals
 from bayeszoo.analytic.decision.integrals import DIFFERENCE, OWN, RATIO
 from bayeszoo.analytic.decision.tables import BETA, GAMMA, STUDENT
 from bayeszoo.core.decision import MAX_NEGATIVE, Decisions
@@ -143,7 +143,7 @@ def decide(arms: Arms, baseline: int, higher_is_better: bool, levels: Array) -> 
     sign, (location, scale, freedom) = 1.0 if higher_is_better else -1.0, arms.own[baseline]
     best, loss = sum(
         thread_map(
-            lambda nodes: integrals.best(arms.family, arms.shared[nodes], arms.weight[nodes], arms.own, sign),
+            lambda nodes: contest.best(arms.family, arms.shared[nodes], arms.weight[nodes], arms.own, sign),
             blocks(len(arms.weight), max(2000 // len(arms.own), 1)),
         ),
         np.zeros((2, 1)),

@@ -1,14 +1,10 @@
-"""The one-dimensional integrals over tabulated groups: which is best, and how two differ."""
+"""The CDF and the quantiles of a tabulated group, and of its difference and its ratio to the baseline."""
 
 import numpy as np
 
 from bayeszoo.analytic.decision.tables import (
-    BEND,
-    BETA,
-    FIRST,
     GAMMA,
     HIGH,
-    LAST,
     LENGTH,
     LOW,
     MEAN,
@@ -19,6 +15,7 @@ from bayeszoo.analytic.decision.tables import (
     WIDTH,
     kernel,
     knot_of,
+    legendre,
     natural,
     offset_of,
     read,
@@ -32,88 +29,8 @@ from bayeszoo.core.records import Array
 OWN, DIFFERENCE, RATIO = 0, 1, 2
 
 
-def _legendre(order: int) -> tuple[Array, Array]:
-    points, weights = np.polynomial.legendre.leggauss(order)
-    return (points + 1) / 2, weights / 2
-
-
-(_FEW, _FEW_WEIGHTS), (_MANY, _MANY_WEIGHTS) = _legendre(3), _legendre(14)
+_POINTS, _WEIGHTS = legendre(14)
 _PANEL = 4 / STEP
-
-
-@kernel
-def _contested(places: Array, start: float) -> Array:
-    """Cell edges from `start` to the last group's end, as fine as the finest table that is still running.
-
-    `places` holds each group's mode, width and end.
-    """
-    edges = np.empty(4096)
-    edges[0], count = start, 1
-    while count < len(edges):
-        x, step = edges[count - 1], np.inf
-        for g in range(len(places)):
-            if places[g, 2] > x:
-                step = min(step, places[g, 1] ** 2 + ((x - places[g, 0]) / BEND) ** 2)
-        if step == np.inf:
-            break
-        edges[count] = x + max(STEP * np.sqrt(step), 1e-15 * abs(x))
-        count += 1
-    return edges[:count]
-
-
-@kernel
-def best(family: int, shared: Array, weight: Array, own: Array, sign: float) -> Array:
-    """Each group's probability of being best and its expected loss, (2, G), summed over the given nodes."""
-    groups, table = len(own), np.empty((1, LENGTH))
-    result, places, means = np.zeros((2, groups)), np.empty((groups, 3)), np.empty(groups)
-    for j in range(len(weight)):
-        # The leader is the group whose worst case is best. Below that, the best value has no mass.
-        leader, origin, start = 0, 0.0, -np.inf
-        for g in range(groups):
-            tabulate(family, shared, j, own, g, table, np.int64(0))
-            ends = (
-                offset_of(table, np.int64(0), table[0, FIRST]),
-                offset_of(table, np.int64(0), table[0, LAST]),
-            )
-            worst, far = min(sign * ends[0], sign * ends[1]), max(sign * ends[0], sign * ends[1])
-            mode, means[g] = sign * table[0, MODE], sign * table[0, MEAN]
-            places[g, 0], places[g, 1], places[g, 2] = mode, table[0, WIDTH], far
-            if worst + (mode - origin) > start:
-                leader, origin, start = g, mode, worst
-        for g in range(groups):
-            places[g, 0] -= origin
-            places[g, 2] += places[g, 0]
-        edges = _contested(places, start)
-        size = len(_FEW) * (len(edges) - 1)
-        x, dx, all_below = np.empty(size), np.empty(size), np.ones(size)
-        for i in range(size):
-            cell, k = divmod(i, len(_FEW))
-            length = edges[cell + 1] - edges[cell]
-            x[i], dx[i] = edges[cell] + length * _FEW[k], length * _FEW_WEIGHTS[k]
-        wins, total, loss = np.zeros(groups), 0.0, 0.0
-        for multiplying in (True, False):
-            for g in range(groups):
-                if places[g, 2] <= start:
-                    continue
-                tabulate(family, shared, j, own, g, table, np.int64(0))
-                for i in range(size):
-                    offset = x[i] - places[g, 0]
-                    below, slope = read(table, np.int64(0), knot_of(table, np.int64(0), sign * offset))
-                    below = below if sign > 0 else 1 - below
-                    if multiplying:
-                        all_below[i] *= below
-                    elif below > 0:
-                        spacing = STEP * np.sqrt(places[g, 1] ** 2 + (offset / BEND) ** 2)
-                        wins[g] += dx[i] * slope / spacing * all_below[i] / below
-                        if g == leader:
-                            y = natural(family, sign * (origin + x[i]))
-                            stretch = y * (1 - y) if family == BETA else y if family == GAMMA else 1.0
-                            loss += dx[i] * stretch * (below - all_below[i]) if below > all_below[i] else 0.0
-                total += wins[g]
-        for g in range(groups):
-            result[0, g] += weight[j] * wins[g] / total
-            result[1, g] += weight[j] * max(loss + (means[leader] - means[g]), 0.0)
-    return result
 
 
 @kernel
@@ -142,10 +59,10 @@ def _below(
     panels = int(np.ceil((ends[1] - ends[0]) / _PANEL))
     inside = mass = 0.0
     for panel in range(panels):
-        for k in range(len(_MANY)):
-            knot = ends[0] + (panel + _MANY[k]) * (ends[1] - ends[0]) / panels
+        for k in range(len(_POINTS)):
+            knot = ends[0] + (panel + _POINTS[k]) * (ends[1] - ends[0]) / panels
             x = _moved(family, measure, tables[narrow, MODE] + offset_of(tables, narrow, knot), factor, shift)
-            density = _MANY_WEIGHTS[k] * read(tables, narrow, knot)[1]
+            density = _WEIGHTS[k] * read(tables, narrow, knot)[1]
             inside += density * read(tables, wide, knot_of(tables, wide, x - tables[wide, MODE]))[0]
             mass += density
     low, high = read(tables, narrow, ends[0])[0], read(tables, narrow, ends[1])[0]

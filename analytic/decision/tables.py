@@ -23,8 +23,15 @@ OFFSETS, _STRETCH, _STRETCH_SLOPE = BEND * np.sinh(_T), np.log(np.cosh(_T)), np.
 kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 
+def legendre(order: int) -> tuple[Array, Array]:
+    """The points and weights of a Gauss-Legendre rule on [0, 1]."""
+    points, weights = np.polynomial.legendre.leggauss(order)
+    return (points + 1) / 2, weights / 2
+
+
 @kernel
 def natural(family: int, x: float) -> float:
+    """A value on the real line in the variable's own units."""
     return x if family == STUDENT else np.exp(x) if family == GAMMA else 1 / (1 + np.exp(-x))
 
 
@@ -108,6 +115,7 @@ def knot_of(tables: Array, row: int, offset: float) -> float:
 
 @kernel
 def offset_of(tables: Array, row: int, knot: float) -> float:
+    """The inverse of `knot_of`."""
     grown = np.exp((knot - HALF) * (STEP / BEND))
     return tables[row, WIDTH] * BEND / 2 * (grown - 1 / grown)
 

@@ -9,7 +9,8 @@ integrates out to a Beta-binomial or a negative binomial. What is left is a dens
 which `quadrature` integrates. Each group's posterior is then a mixture of conjugate ones; see `posterior`.
 """
 
+from bayeszoo.analytic.pooling.outcomes import log_predictive, predictive
 from bayeszoo.analytic.pooling.posterior import Posterior
 from bayeszoo.analytic.pooling.quadrature import Population, solve
 
-__all__ = ["Population", "Posterior", "solve"]
+__all__ = ["Population", "Posterior", "log_predictive", "predictive", "solve"]

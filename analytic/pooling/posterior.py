@@ -55,6 +55,8 @@ def _width(quantiles: Array) -> Array:
 
 @dataclass(frozen=True)
 class Posterior:
+    """All that follows from a solved population. `arms` are the groups' marginals."""
+
     prior: Hyperprior
     data: Totals
     population: Population

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from bayeszoo.cli import adapter
+from bayeszoo.cli import groups
 
 
-class Adapter(adapter.Adapter):
+class Adapter(groups.Adapter):
     def takes_several(self, sample: pd.DataFrame) -> bool:
         return all(dtype.kind in "iuf" for dtype in sample.dtypes)

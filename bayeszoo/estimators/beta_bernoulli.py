@@ -12,7 +12,7 @@ from bayeszoo.analytic.beta_binomial import beta_binomial
 from bayeszoo.analytic.decision import BETA, Arms
 from bayeszoo.core import options
 from bayeszoo.core.counts import Counts, Dirichlet, count_labels, count_table, log_orderings
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, listing, nearest
 from bayeszoo.core.fingerprint import fingerprint
 from bayeszoo.core.pooling import SPREAD_SCALE, Totals
 from bayeszoo.core.records import Array, Draws
@@ -21,7 +21,7 @@ from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators import inputs, labels
 from bayeszoo.estimators.base import Description, Example, Seed
 from bayeszoo.estimators.grouped import group_count, in_words
-from bayeszoo.estimators.inputs import Batch, as_label, listing, nearest, refuse
+from bayeszoo.estimators.inputs import Batch, as_label, refuse
 from bayeszoo.estimators.labels import Coords, Labels
 from bayeszoo.estimators.pooling import PoolingEstimator, poolable
 from bayeszoo.estimators.rows import Encoded
@@ -45,10 +45,11 @@ class BetaBernoulli(PoolingEstimator):
     """The probability `p` of a success, under a Beta(alpha, beta) prior; one for each group if there are any.
 
     `success` is the label that counts as one. It is needed unless the outcomes are 0/1, true/false or yes/no.
-    `alpha` and `beta` are numbers, or have one value for each group in the order of `coords_["group"]`.
+    `alpha` and `beta` are numbers (default 1), or have one value for each group in the order of `coords_["group"]`.
 
     With `pool=True` the groups share a prior that is learnt from them. `alpha` and `beta` then describe its mean,
-    `population_mean`. Its `population_spread`, about the sd of the groups' log-odds, is HalfNormal(spread_scale).
+    `population_mean`, and by default follow how rare the outcome is. Its `population_spread`, about the sd of the
+    groups' log-odds, is HalfNormal(spread_scale).
     """
 
     _size = "trials"
@@ -56,8 +57,8 @@ class BetaBernoulli(PoolingEstimator):
 
     def __init__(
         self,
-        alpha: float = 1.0,
-        beta: float = 1.0,
+        alpha: float | None = None,
+        beta: float | None = None,
         success: Any = None,
         pool: bool = False,
         *,
@@ -71,13 +72,8 @@ class BetaBernoulli(PoolingEstimator):
     ) -> None:
         self.alpha, self.beta, self.success, self.missing = alpha, beta, success, missing
         self.pool, self.spread_scale = pool, spread_scale
-        self.method, self.draws, self.tune, self.chains, self.random_state = (
-            method,
-            draws,
-            tune,
-            chains,
-            random_state,
-        )
+        self.method, self.draws, self.tune, self.chains = method, draws, tune, chains
+        self.random_state = random_state
 
     def fit(self, y: Any, trials: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
         """y (n,) holds one outcome a row or, with `trials`, the number of successes."""
@@ -110,9 +106,8 @@ class BetaBernoulli(PoolingEstimator):
             codes, seen = labels.encode(column, "y")
             seen_here = tuple(seen[code] for code in np.flatnonzero(np.bincount(codes)))
             self._require_two(labels.union(known.get("outcome", ()), seen_here))
-            return np.array([self._is_success(label) for label in seen], dtype=float)[codes], {
-                "outcome": seen_here
-            }
+            outcome = np.array([self._is_success(label) for label in seen], dtype=float)[codes]
+            return outcome, {"outcome": seen_here}
         if column.dtype.kind in "biuf":
             outcome = inputs.real(column, "y")
             rule = "an outcome is 0 or 1. Give trials if these are counts, or success if they are two labels"
@@ -150,18 +145,17 @@ class BetaBernoulli(PoolingEstimator):
         return fingerprint(rows.y + rows.sizes * np.pi, rows.weight)
 
     def _infer(self, trace: Trace | None = None) -> None:
-        self._require_two(
-            self.coords_.get("outcome", ())
-        )  # Each part of the rows may have had two of its own.
+        # Each part of the rows may have had two labels of its own.
+        self._require_two(self.coords_.get("outcome", ()))
         super()._infer(trace)
 
     def _make_prior(self) -> Dirichlet:
         shape = (group_count(self.coords_),)
-        return Dirichlet(
-            np.column_stack(
-                [options.positive("alpha", self.alpha, shape), options.positive("beta", self.beta, shape)]
-            )
-        )
+        given = {"alpha": self.alpha, "beta": self.beta}
+        counts = [
+            options.positive(name, 1 if value is None else value, shape) for name, value in given.items()
+        ]
+        return Dirichlet(np.column_stack(counts))
 
     def _variables(self) -> dict[str, tuple[str, ...]]:
         return {"p": self._dims()}

@@ -1,25 +1,28 @@
 """Decisions about groups: which is best, by how much, and how sure each rank is."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from bayeszoo.analytic.decision import Arms, decide
 from bayeszoo.core import decision, progress
-from bayeszoo.core.errors import DataWarning, InputError, warn
+from bayeszoo.core.errors import DataWarning, InputError, nearest, warn
 from bayeszoo.core.options import MAX_CELLS
 from bayeszoo.core.records import Array
-from bayeszoo.core.threads import blocks, thread_map
+from bayeszoo.core.threads import blocks
 from bayeszoo.estimators.base import interval_levels
-from bayeszoo.estimators.inputs import as_label, nearest
+from bayeszoo.estimators.inputs import as_label
 from bayeszoo.estimators.labels import Labels
 from bayeszoo.estimators.layout import as_index
 from bayeszoo.estimators.statistics import StatisticsEstimator
 
-if TYPE_CHECKING:
-    from bayeszoo.analytic.decision import Arms
+#: Up to this many groups, reports show the table of decisions whole. More are shown as a ranking.
+FEW_GROUPS = 12
 
 _COLUMNS = pd.Index(decision.COLUMNS)
 _RANK_DRAWS = 4000
@@ -40,12 +43,30 @@ def _direction(higher_is_better: Any) -> bool:
     return bool(higher_is_better)
 
 
+class Question(NamedTuple):
+    """The arguments of `compare_groups` that reports, plots and the command line pass along."""
+
+    baseline: Any = None
+    higher_is_better: bool = True
+    of: Any = None
+
+    def require_answer(self, model: "DecisionEstimator") -> None:
+        """Refuse a baseline or a part that the fit does not have."""
+        _direction(self.higher_is_better)
+        if self.baseline is not None or self.of is not None:
+            model._parts(self.of)
+            model._baseline(self.baseline)
+
+
 class DecisionEstimator(StatisticsEstimator):
-    """Adds `compare_groups` and `rank_groups`, which are about the model's first variable: p, rate or mu."""
+    """Adds `compare_groups` and `rank_groups`, which are about the model's first variable: p, rate or mu.
+
+    A "part" of it is one category or column, by number. A variable without those has the one part 0.
+    """
 
     # What a concept supplies.
 
-    def _arms(self, part: int) -> "Arms":
+    def _arms(self, part: int) -> Arms:
         """An exact fit's posteriors of the groups, for one category or column."""
         raise NotImplementedError
 
@@ -54,6 +75,12 @@ class DecisionEstimator(StatisticsEstimator):
         return ()
 
     # Choosing what to compare.
+
+    def _has_rivals(self) -> bool:
+        """Whether there are groups that can differ."""
+        return "group" in self.coords_ and all(
+            len(self.coords_[dim]) > 1 for dim in {"group", "category"} & self.coords_.keys()
+        )
 
     def _compared(self) -> tuple[str, tuple[str, ...]]:
         """The variable's name, and its dimension after "group", if any."""
@@ -79,13 +106,18 @@ class DecisionEstimator(StatisticsEstimator):
     def _baseline(self, baseline: Any) -> int:
         return 0 if baseline is None else _place("baseline", baseline, self.coords_["group"])
 
-    def _values(self, draws: Array, part: int) -> Array:
-        """One part of the variable's draws (draw, G, ...), as (G, draw)."""
-        return np.ascontiguousarray(draws.reshape(*draws.shape[:2], -1)[..., part].T)
+    def _values(self, part: int, among: Array | None = None) -> Array:
+        """A sampled fit's draws of one part, (G, draw), for all the groups or for some."""
+        draws = self._posterior_draws()[self._compared()[0]]
+        values = draws.reshape(*draws.shape[:2], -1)[..., part].T
+        return np.ascontiguousarray(values if among is None else values[among], dtype=float)
+
+    @cached_property
+    def _group_index(self) -> pd.Index:
+        return as_index(self.coords_["group"]).rename("group")
 
     def _labelled(self, tables: list[Array], columns: Any, parts: list[int]) -> pd.DataFrame:
-        index = as_index(self.coords_["group"])
-        index.name = "group"
+        index = self._group_index.view()
         if len(parts) == 1:
             return pd.DataFrame(tables[0], index, columns, copy=False)
         (dim,) = self._compared()[1]
@@ -99,20 +131,24 @@ class DecisionEstimator(StatisticsEstimator):
 
     # The tables.
 
+    def _decide(
+        self, part: int, baseline: int, higher_is_better: bool, levels: Array, among: Array | None = None
+    ) -> decision.Decisions:
+        """The decisions about one part. With `among`, only those groups take part, and `baseline` counts in them."""
+        if self.trace_ is not None:
+            return decision.from_draws(self._values(part, among), baseline, higher_is_better, levels)
+        arms = self._arms(part)
+        arms = arms if among is None else replace(arms, own=arms.own[among])
+        return decide(arms, baseline, higher_is_better, levels)
+
     def _decisions(
         self, baseline: Any = None, higher_is_better: bool = True, of: Any = None, ci_prob: float = 0.89
     ) -> pd.DataFrame:
-        from bayeszoo.analytic.decision import decide
-
         parts = self._parts(of)
         question = self._baseline(baseline), _direction(higher_is_better), interval_levels(ci_prob)
         with progress.task("Comparing the groups"):
-            if self.trace_ is None:
-                found = [decide(self._arms(part), *question) for part in parts]
-            else:
-                draws = self._posterior_draws()[self._compared()[0]]
-                found = [decision.from_draws(self._values(draws, part), *question) for part in parts]
-        return self._labelled([one.table() for one in found], _COLUMNS.view(), parts)
+            tables = [self._decide(part, *question).table() for part in parts]
+        return self._labelled(tables, _COLUMNS.view(), parts)
 
     def compare_groups(
         self, baseline: Any = None, higher_is_better: bool = True, *, of: Any = None, ci_prob: float = 0.89
@@ -131,54 +167,34 @@ class DecisionEstimator(StatisticsEstimator):
         """
         return self._advised(self._decisions(baseline, higher_is_better, of, ci_prob))
 
-    def _rank_draws(self, size: int) -> Iterator[Array]:
-        """About `size` joint draws of the variable, in runs that are small enough to hold."""
-        name, rng = self._compared()[0], np.random.default_rng(self.seed_)
+    def _rank_draws(self, size: int, rng: np.random.Generator) -> Iterator[Array]:
+        """Up to `size` joint draws of the variable, in runs that are small enough to hold."""
+        name = self._compared()[0]
         runs = blocks(size, max(4_000_000 // self._layout.size(name), 1))
         if self.trace_ is None:
             return (self._posterior_draws(run.stop - run.start, rng)[name] for run in runs)
         draws = self._posterior_draws()[name]
-        return (draws[:: max(len(draws) // size, 1)][run] for run in runs)
+        spaced = draws[:: max(len(draws) // size, 1)]
+        return (spaced[run] for run in runs if run.start < len(spaced))
 
     def _ranking(self, higher_is_better: bool = True, of: Any = None, ci_prob: float = 0.89) -> pd.DataFrame:
-        parts, levels = self._parts(of), interval_levels(ci_prob)
-        name, groups, sign = (
-            self._compared()[0],
-            len(self.coords_["group"]),
-            1 - 2 * _direction(higher_is_better),
-        )
+        parts, levels, higher = self._parts(of), interval_levels(ci_prob), _direction(higher_is_better)
+        name, groups = self._compared()[0], len(self.coords_["group"])
         size = int(np.clip(MAX_CELLS // (groups * len(parts)), 100, _RANK_DRAWS))
-        ranks: list[list[Array]] = [[] for _ in parts]
-        # Draws that round to one number must not be ranked by their labels.
-        rng = np.random.default_rng(self.seed_)
-
-        def rank(values: Array) -> Array:
-            result = np.empty(values.shape, np.int32)
-            np.put_along_axis(
-                result, shuffle[np.argsort(sign * values[:, shuffle])], np.arange(1, groups + 1), 1
-            )
-            return result
-
+        rng, runs = np.random.default_rng(self.seed_), []
         with progress.task("Ranking the groups", size) as update:
-            for draws in self._rank_draws(size):
-                for own, part in zip(ranks, parts, strict=True):
-                    shuffle, values = (
-                        rng.permutation(groups),
-                        draws.reshape(len(draws), groups, -1)[..., part],
-                    )
-                    own += thread_map(
-                        rank, [values[run] for run in blocks(len(values), 500_000 // groups + 1)]
-                    )
-                update(sum(map(len, ranks[0])))
+            for draws in self._rank_draws(size, rng):
+                values = draws.reshape(len(draws), groups, -1)
+                runs.append([decision.ranks(values[..., part], higher, rng) for part in parts])
+                update(sum(len(run[0]) for run in runs))
         summary = self.summary(ci_prob).iloc[: self._layout.size(name), :4]
+        posterior = summary.to_numpy().reshape(groups, -1, 4)
         observed = np.reshape(self._point_estimates()[0][name], (groups, -1))
         tables = []
-        for own, part in zip(ranks, parts, strict=True):
-            drawn = np.concatenate(own)
-            own.clear()
+        for part, pieces in zip(parts, zip(*runs, strict=True), strict=True):
+            drawn = np.concatenate(pieces)
             ends = np.quantile(drawn, levels, axis=0, method="inverted_cdf")
-            posterior = summary.to_numpy().reshape(groups, -1, 4)[:, part]
-            tables.append(np.column_stack([observed[:, part], posterior, drawn.mean(axis=0), *ends]))
+            tables.append(np.column_stack([observed[:, part], posterior[:, part], drawn.mean(axis=0), *ends]))
         table = self._labelled(tables, ["observed", *summary.columns, "rank", "rank_lb", "rank_ub"], parts)
         order = np.lexsort([table["rank"], np.repeat(parts, groups)])
         return table.iloc[order].astype({"rank_lb": int, "rank_ub": int})

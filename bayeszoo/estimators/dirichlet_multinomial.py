@@ -13,7 +13,7 @@ from bayeszoo.analytic.beta_binomial import beta_binomial
 from bayeszoo.analytic.decision import BETA, Arms
 from bayeszoo.core import options
 from bayeszoo.core.counts import Counts, Dirichlet, count_labels, count_table, log_orderings
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, listing
 from bayeszoo.core.fingerprint import fingerprint, label_numbers
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
@@ -21,7 +21,7 @@ from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators import inputs, labels
 from bayeszoo.estimators.base import Description, Example, Seed
 from bayeszoo.estimators.grouped import GroupedEstimator, group_count, in_words
-from bayeszoo.estimators.inputs import Batch, as_label, listing, refuse
+from bayeszoo.estimators.inputs import Batch, as_label, refuse
 from bayeszoo.estimators.labels import Coords
 from bayeszoo.estimators.rows import Encoded
 
@@ -51,17 +51,15 @@ class DirichletMultinomial(GroupedEstimator):
         random_state: Seed = None,
     ) -> None:
         self.concentration, self.missing = concentration, missing
-        self.method, self.draws, self.tune, self.chains, self.random_state = (
-            method,
-            draws,
-            tune,
-            chains,
-            random_state,
-        )
+        self.method, self.draws, self.tune, self.chains = method, draws, tune, chains
+        self.random_state = random_state
 
     def fit(self, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """y holds one label a row, (n,), or counts: a table (n, K), or a mapping from label to count."""
-        self._refuse_bare_counts(self._batch_of({"y": y})["y"], sample_weight)
+        if sample_weight is None and not hasattr(
+            type(y), "compute"
+        ):  # A streamed source must not be read whole.
+            self._refuse_bare_counts(self._batch_of({"y": y})["y"])
         return self._fit(y=y, groups=groups, sample_weight=sample_weight)
 
     @staticmethod
@@ -80,9 +78,9 @@ class DirichletMultinomial(GroupedEstimator):
         return super()._batch_of(arguments)
 
     @staticmethod
-    def _refuse_bare_counts(y: Any, sample_weight: Any) -> None:
+    def _refuse_bare_counts(y: Any) -> None:
         """Numbers that never repeat, unlike labels, are almost surely one count for each category."""
-        if sample_weight is None and y.shape[1:] in ((), (1,)) and 1 < y.shape[0] <= 1000:
+        if y.shape[1:] in ((), (1,)) and 1 < y.shape[0] <= 1000:
             values = np.ravel(y)
             if values.dtype.kind in "iuf" and len(set(values)) == len(values) and values.max() > len(values):
                 raise InputError(
@@ -177,9 +175,8 @@ class DirichletMultinomial(GroupedEstimator):
         return dirichlet_multinomial.log_evidence(self.prior_, self._counts)
 
     def _point_estimates(self) -> tuple[Draws, Draws]:
-        return {"p": dirichlet_multinomial.maximum_likelihood(self._counts)}, {
-            "p": dirichlet_multinomial.mode(self._solve())
-        }
+        best = dirichlet_multinomial.maximum_likelihood(self._counts)
+        return {"p": best}, {"p": dirichlet_multinomial.mode(self._solve())}
 
     def _log_likelihood(self, draws: Draws, rows: Encoded) -> Array:
         p = self._by_group(draws["p"])

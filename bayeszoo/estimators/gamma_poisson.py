@@ -57,13 +57,8 @@ class GammaPoisson(PoolingEstimator):
     ) -> None:
         self.shape, self.rate, self.missing = shape, rate, missing
         self.pool, self.spread_scale = pool, spread_scale
-        self.method, self.draws, self.tune, self.chains, self.random_state = (
-            method,
-            draws,
-            tune,
-            chains,
-            random_state,
-        )
+        self.method, self.draws, self.tune, self.chains = method, draws, tune, chains
+        self.random_state = random_state
 
     def fit(self, y: Any, exposure: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
         """y (n,) holds counts, and `exposure` the time, area or number of units behind each (default 1)."""
@@ -129,9 +124,8 @@ class GammaPoisson(PoolingEstimator):
         return gamma_poisson.log_evidence(self.prior_, self.tally_.statistics)
 
     def _point_estimates(self) -> tuple[Draws, Draws]:
-        return {"rate": gamma_poisson.maximum_likelihood(self.tally_.statistics)}, {
-            "rate": gamma_poisson.mode(self._solve())
-        }
+        best = gamma_poisson.maximum_likelihood(self.tally_.statistics)
+        return {"rate": best}, {"rate": gamma_poisson.mode(self._solve())}
 
     def _expected(self, draws: Draws, rows: Encoded) -> Array:
         return self._by_group(draws["rate"])[:, rows.group] * rows.sizes

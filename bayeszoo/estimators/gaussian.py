@@ -11,18 +11,19 @@ from scipy.linalg import block_diag
 from bayeszoo.analytic import gaussian
 from bayeszoo.analytic.decision import Arms
 from bayeszoo.core import gaussian as shared
-from bayeszoo.core import options
-from bayeszoo.core.errors import InputError
+from bayeszoo.core import options, progress
+from bayeszoo.core.errors import InputError, listing
 from bayeszoo.core.gaussian import GaussianPrior, Moments, has_correlations, to_blocks
 from bayeszoo.core.gaussian.rows import log_likelihood, members, simulate
 from bayeszoo.core.matrices import diagonal
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
+from bayeszoo.core.threads import blocks, thread_map
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators import inputs
 from bayeszoo.estimators.base import Description, Example, Seed
 from bayeszoo.estimators.grouped import GroupedEstimator, group_count, in_words
-from bayeszoo.estimators.inputs import Batch, as_label, listing
+from bayeszoo.estimators.inputs import Batch, as_label
 from bayeszoo.estimators.labels import Coords
 from bayeszoo.estimators.layout import MIRROR
 from bayeszoo.estimators.rows import Encoded
@@ -59,6 +60,7 @@ def chosen_prior(prior: Any, default: GaussianPrior) -> GaussianPrior:
 
 
 def prior_in_words(prior: GaussianPrior) -> tuple[str, ...]:
+    """The lines of a report that state the prior."""
     if not prior.is_proper:
         return ("flat in mu" if prior.known else "flat in mu and cov",)
     mean = in_words(prior.mean[0] if len(prior.mean) and np.all(prior.mean == prior.mean[0]) else prior.mean)
@@ -71,6 +73,21 @@ def prior_in_words(prior: GaussianPrior) -> tuple[str, ...]:
         f"cov ~ InverseWishart(nu = {in_words(prior.nu)}, scale with the diagonal {in_words(scale)})",
         means,
     )
+
+
+def _spread_out(rows: Encoded) -> Encoded:
+    """Put in place of each summary two weighted rows with the same statistics, and so the same likelihood."""
+    if rows.given is None:
+        return rows
+    step = rows.given * np.sqrt(1 - 1 / np.maximum(rows.weight, 1))[:, None]
+    y = np.concatenate([rows.y - step, rows.y + step])
+    return Encoded(y, np.tile(rows.weight / 2, 2), rows.coords, np.tile(rows.group, 2))
+
+
+def _single_values(rows: Encoded) -> Encoded:
+    if rows.given is not None:
+        raise InputError("This needs the single values, but with sd the rows are summaries of them.")
+    return rows
 
 
 class Gaussian(GroupedEstimator):
@@ -97,23 +114,20 @@ class Gaussian(GroupedEstimator):
         chains: int = 4,
         random_state: Seed = None,
     ) -> None:
-        self.covariance_type, self.variance, self.prior, self.missing = (
-            covariance_type,
-            variance,
-            prior,
-            missing,
-        )
-        self.method, self.draws, self.tune, self.chains, self.random_state = (
-            method,
-            draws,
-            tune,
-            chains,
-            random_state,
-        )
+        self.covariance_type, self.variance, self.prior = covariance_type, variance, prior
+        self.missing = missing
+        self.method, self.draws, self.tune, self.chains = method, draws, tune, chains
+        self.random_state = random_state
 
-    def fit(self, X: Any, y: None = None, groups: Any = None, sample_weight: Any = None) -> Self:
-        """X is (n, D), or (n,) for one column. y is ignored; it exists for scikit-learn's pipelines."""
-        return self._fit(X=X, groups=groups, sample_weight=sample_weight)
+    def fit(
+        self, X: Any, y: None = None, groups: Any = None, sample_weight: Any = None, sd: Any = None
+    ) -> Self:
+        """X is (n, D), or (n,) for one column. y is ignored; it exists for scikit-learn's pipelines.
+
+        With `sd`, shaped like X, each row sums up `sample_weight` values: X holds their mean, and `sd` their
+        sample standard deviation, which divides by one less than their number.
+        """
+        return self._fit(X=X, groups=groups, sample_weight=sample_weight, sd=sd)
 
     @staticmethod
     def _example() -> Example:
@@ -135,7 +149,32 @@ class Gaussian(GroupedEstimator):
             raise InputError("X has no columns.")
         return inputs.real(frame, "X"), {"column": tuple(map(as_label, frame.columns))}
 
+    def _read(self, batch: Batch, known: Coords) -> Encoded:
+        rows = super()._read(batch, known)
+        if "sd" not in batch:
+            return rows
+        if "sample_weight" not in batch:
+            raise InputError("With sd, each row sums up several values. Give their number as sample_weight.")
+        sd = inputs.amounts(batch.frame("sd"), "sd")
+        if sd.shape != rows.y.shape:
+            raise InputError(
+                f"sd needs one column for each of X's {rows.y.shape[1]}, but it has {sd.shape[1]}."
+            )
+        if sd.shape[1] > 1 and has_correlations(self.covariance_type):
+            raise InputError("sd says nothing of correlations. Use one column, or covariance_type='diag'.")
+        return replace(rows, given=sd)
+
+    def _new_rows(self, arguments: dict[str, Any]) -> Encoded:
+        return _single_values(super()._new_rows(arguments))
+
+    def _fitted_rows(self, *args: Any, **kwargs: Any) -> Encoded:
+        return _single_values(super()._fitted_rows(*args, **kwargs))
+
+    def _fingerprint(self, rows: Encoded) -> float:
+        return super()._fingerprint(_spread_out(rows))
+
     def _statistics(self, rows: Encoded) -> Moments:
+        rows = _spread_out(rows)
         full = has_correlations(
             options.one_of("covariance_type", self.covariance_type, shared.COVARIANCE_TYPES)
         )
@@ -197,6 +236,7 @@ class Gaussian(GroupedEstimator):
     def _pymc_model(self, rows: Encoded) -> "pm.Model":
         from bayeszoo.models import gaussian
 
+        rows = _spread_out(rows)
         return gaussian.model(self.prior_, rows.y, self._pymc_rows(rows))
 
     @property
@@ -260,6 +300,23 @@ class Gaussian(GroupedEstimator):
 
     def _log_likelihood(self, draws: Draws, rows: Encoded) -> Array:
         return log_likelihood(*self._parameters(draws), rows.y, rows.group)
+
+    def _averaged_log_likelihood(self, rows: Encoded) -> Array:
+        """Goes by runs of draws rather than of rows, so that each covariance is factorised once."""
+        draws = self._posterior_draws()
+        size, total = len(draws["mu"]), np.full(len(rows), -np.inf)
+
+        def summed(run: slice) -> Array:
+            pointwise = self._log_likelihood({name: values[run] for name, values in draws.items()}, rows)
+            top = pointwise.max(axis=0)
+            return np.log(np.exp(pointwise - top).sum(axis=0)) + top
+
+        runs = blocks(size, max(500_000 // max(rows.y.size, 1), 1))
+        with progress.task("Scoring", len(runs)) as update:
+            for some in blocks(len(runs), 8):
+                total = np.logaddexp.reduce([total, *thread_map(summed, runs[some])])
+                update(some.stop)
+        return total - np.log(size)
 
     def _simulate(self, draws: Draws, rows: Encoded, rng: np.random.Generator) -> Array:
         return simulate(*self._parameters(draws), rows.group, rng)

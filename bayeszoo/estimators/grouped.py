@@ -7,12 +7,12 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core import options
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, listing
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.estimators import inputs, labels
-from bayeszoo.estimators.base import Description, Seed, interval_levels, seed_from
+from bayeszoo.estimators.base import Description, Seed, interval_levels, require_draws, seed_from
 from bayeszoo.estimators.decision import DecisionEstimator
-from bayeszoo.estimators.inputs import Batch, listing
+from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords
 from bayeszoo.estimators.layout import as_index
 from bayeszoo.estimators.rows import Encoded
@@ -133,7 +133,8 @@ class GroupedEstimator(DecisionEstimator):
         return Description(self._data_in_words(), model, prior, notes + self._pooling_notes())
 
     def _data_in_words(self) -> str:
-        groups = f" in {group_count(self.coords_):,} groups" if "group" in self.coords_ else ""
+        count = group_count(self.coords_)
+        groups = f" in {count:,} {'group' if count == 1 else 'groups'}" if "group" in self.coords_ else ""
         rows, separator, columns = super()._data_in_words().partition("; ")
         return rows + groups + separator + columns
 
@@ -176,9 +177,9 @@ class GroupedEstimator(DecisionEstimator):
         """Posterior predictive draws, shaped (n_samples, row, ...); the row axis is dropped for a single row."""
         rows = self._conditions({"groups": groups, **size})
         rng = np.random.default_rng(seed_from(self.random_state if random_state is None else random_state))
-        simulated = self._simulate(
-            self._posterior_draws(options.whole("n_samples", n_samples), rng), rows, rng
-        )
+        width = self._layout.size(next(iter(self._variables()))) // max(group_count(self.coords_), 1)
+        require_draws(options.whole("n_samples", n_samples), len(rows) * width)
+        simulated = self._simulate(self._posterior_draws(n_samples, rng), rows, rng)
         return simulated[:, 0] if len(rows) == 1 else simulated
 
     def _score_rows(self, rows: Encoded) -> Array:

@@ -12,9 +12,20 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from bayeszoo.analytic.decision import Arms
+from bayeszoo.analytic.pooling import Population, Posterior, log_predictive, predictive, solve
 from bayeszoo.core import options
 from bayeszoo.core.errors import InputError
-from bayeszoo.core.pooling import MAX_TOTAL, MEAN, SPREAD, SPREAD_SCALE, Hyperprior, Totals, default_mean_rate
+from bayeszoo.core.pooling import (
+    MAX_TOTAL,
+    MEAN,
+    SPREAD,
+    SPREAD_SCALE,
+    Hyperprior,
+    Totals,
+    default_mean_counts,
+    default_mean_rate,
+)
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.trace import Sampling, Trace
@@ -24,9 +35,6 @@ from bayeszoo.estimators.rows import Encoded
 
 if TYPE_CHECKING:
     import pymc as pm
-
-    from bayeszoo.analytic.decision import Arms
-    from bayeszoo.analytic.pooling import Population, Posterior
 
 #: An unpooled fit considers pooling from this many groups, if a quarter of them have fewer than FEW_EVENTS.
 MANY_GROUPS, FEW_EVENTS = 10, 20
@@ -65,22 +73,22 @@ class PoolingEstimator(GroupedEstimator):
             raise InputError(f"pool must be True or False, but it is {self.pool!r}.")
         return bool(self.pool)
 
-    def _hyperprior(self, a: Any = 1.0, b: Any = None, spread_scale: Any = SPREAD_SCALE) -> Hyperprior:
+    def _hyperprior(self, a: Any = None, b: Any = None, spread_scale: Any = SPREAD_SCALE) -> Hyperprior:
         data, (first, second) = self._totals(), self._prior_options
-        a = float(options.positive(f"With pool=True, {first}", a))
+        if data.bounded and a is None and b is None:
+            a, b = default_mean_counts(data.events, data.rest)
+        a = float(options.positive(f"With pool=True, {first}", 1 if a is None else a))
         if b is None:
-            b = 1.0 if data.bounded else default_mean_rate(data.events, data.rest, a)
+            b = 1 if data.bounded else default_mean_rate(data.events, data.rest, a)
         b = float(options.positive(f"With pool=True, {second}", b))
         return Hyperprior(data.bounded, a, b, float(options.positive("spread_scale", spread_scale)))
 
-    def _pooled_by(self, prior: Hyperprior, population: "Population | None" = None) -> "Posterior":
-        from bayeszoo.analytic.pooling import Posterior, solve
-
+    def _pooled_by(self, prior: Hyperprior, population: Population | None = None) -> Posterior:
         data = self._totals()
         return Posterior(prior, data, population or solve(prior, data))
 
     @cached_property
-    def _posterior(self) -> "Posterior":
+    def _posterior(self) -> Posterior:
         return self._pooled_by(self.prior_, self.solution_)
 
     @cached_property
@@ -103,9 +111,9 @@ class PoolingEstimator(GroupedEstimator):
             return ()
         return (
             f"{small.sum():,} of the {len(small):,} groups are small, so chance decides much of their ranking. "
-            f"With pool=True the estimates would run from {pooled.min():.3g} to {pooled.max():.3g} instead of "
-            f"{alone.min():.3g} to {alone.max():.3g}, and {new[0]} of the {top} highest and {new[1]} of the {top} "
-            "lowest groups would be others.",
+            f"Pooled (pool=True, or --pool), the estimates would run from {pooled.min():.3g} to {pooled.max():.3g} "
+            f"instead of {alone.min():.3g} to {alone.max():.3g}, and {new[0]} of the {top} highest and {new[1]} of "
+            f"the {top} lowest groups would be others.",
         )
 
     def _pooling_notes(self) -> tuple[str, ...]:
@@ -120,15 +128,11 @@ class PoolingEstimator(GroupedEstimator):
         check_is_fitted(self)
         if not self._is_pooled:
             raise InputError("Only a pooled fit learns what a new group is like: use pool=True.")
-        rows, levels = (
-            self._conditions({**size, "groups": self.coords_["group"][:1]}),
-            interval_levels(ci_prob),
-        )
+        rows = self._conditions({**size, "groups": self.coords_["group"][:1]})
+        levels = interval_levels(ci_prob)
         if len(rows) != 1:
             raise InputError(f"{self._size} must be one number.")
         if self.trace_ is None:
-            from bayeszoo.analytic.pooling.predictive import predictive
-
             parts = (
                 self._posterior.arms_of(np.zeros(1), np.zeros(1)),
                 predictive(self._posterior, np.zeros((1, 2)), rows.sizes),
@@ -162,13 +166,13 @@ class _Pooled(PoolingEstimator):
     def _variables(self) -> dict[str, tuple[str, ...]]:
         return {self.prior_.name: ("group",), MEAN: (), SPREAD: ()}
 
-    def _solve(self) -> "Population":
+    def _solve(self) -> Population:
         return self._pooled_by(self.prior_).population
 
     def _reference(self) -> Reference:
         return self._posterior.reference()
 
-    def _arms(self, part: int) -> "Arms":
+    def _arms(self, part: int) -> Arms:
         return self._posterior.arms
 
     def _run_sampler(self, sampling: Sampling) -> Trace:
@@ -194,13 +198,9 @@ class _Pooled(PoolingEstimator):
         return none | {self.prior_.name: data.events / np.where(data.sizes > 0, data.sizes, np.nan)}, none
 
     def _predictive(self, rows: Encoded) -> Any:
-        from bayeszoo.analytic.pooling.predictive import predictive
-
         return predictive(self._posterior, self._posterior.arms.own[rows.group, :2], rows.sizes)
 
     def _log_predictive(self, rows: Encoded) -> Array:
-        from bayeszoo.analytic.pooling.predictive import log_predictive
-
         return log_predictive(self._posterior, self._posterior.arms.own[rows.group, :2], rows.y, rows.sizes)
 
     def _describe(self) -> Description:
@@ -223,7 +223,7 @@ class _Pooled(PoolingEstimator):
         )
         data = self._totals()
         telling = np.count_nonzero(data.events * data.rest)
-        note = f"With {telling} informative {'group' if telling == 1 else 'groups'}, {SPREAD} rests largely on its prior."
+        note = f"Fewer than four groups hold information on {SPREAD}, so it rests largely on its prior."
         return Description(self._data_in_words(), model, priors, (note,) if telling < 4 else ())
 
 
@@ -238,6 +238,7 @@ def _either(pooled: Callable[..., Any], unpooled: Callable[..., Any]) -> Callabl
 
 
 def poolable[C: type[PoolingEstimator]](cls: C) -> C:
+    """Give a concept its pooled model; see the module's docstring."""
     for name, pooled in vars(_Pooled).items():
         if callable(pooled) and not name.startswith(("__", "set_")):
             setattr(cls, name, _either(pooled, getattr(cls, name)))

@@ -75,10 +75,36 @@ def _scatter(X: Array, order: Array, ends: Array, weight: Array, mean: Array, sc
             start += len(rows)
 
 
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _one_group(X: Array, weight: Array, count: Array, mean: Array, scatter: Array) -> None:
+    """For a few columns, one sum at a time in a register beats one pass that keeps them all in memory."""
+    total, first = 0.0, 0
+    for i in range(len(X)):
+        total += weight[i]
+    if total == 0:
+        return
+    while weight[first] == 0:
+        first += 1
+    count[0] = total
+    for j in range(X.shape[1]):
+        origin, moved = X[first, j], 0.0
+        for i in range(len(X)):
+            moved += weight[i] * (X[i, j] - origin)
+        mean[0, j] = origin + moved / total
+        for k in range(j + 1):
+            a, b, product = mean[0, j], mean[0, k], 0.0
+            for i in range(len(X)):
+                product += weight[i] * (X[i, j] - a) * (X[i, k] - b)
+            scatter[0, j, k] = scatter[0, k, j] = product
+
+
 def statistics(X: Array, group: Array, groups: int, weight: Array, full: bool) -> Moments:
     """The moments of rows X (n, D) with group numbers (n,) and frequency weights (n,)."""
     X, group, weight, columns = read_only(X), read_only(group), read_only(weight), X.shape[1]
     count, mean, squares = np.zeros(groups), np.zeros((groups, columns)), np.zeros((groups, columns))
+    if groups == 1 and columns <= 4:
+        _one_group(X, weight, count, mean, scatter := np.zeros((1, columns, columns)))
+        return Moments(count, mean, scatter if full else diagonal(scatter).copy())
     _moments(X, group, weight, count, mean, squares)
     if not full or columns == 1:
         return Moments(count, mean, squares[..., None] if full else squares)
