@@ -1,20 +1,20 @@
 """Probability on labelled tables: the sum rule, the product rule, conditioning and Bayes' rule."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from difflib import get_close_matches
-from itertools import product
+from itertools import islice, product
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, nearest
 from bayeszoo.core.records import Array, record
 
 #: The most entries that one table may have: 800 MB.
 MAX_TABLE_SIZE = 100_000_000
 #: NumPy allows 64 axes, and draws of a table need a few of their own.
 MAX_AXES = 60
+_SHOWN = 32
 
 type States = dict[Hashable, tuple[Hashable, ...]]
 
@@ -39,13 +39,12 @@ class Labels(dict[str, int]):
         name = label if type(label) is str else spelling(label)
         if (position := self.get(name)) is not None:
             return position
-        folded = {known.casefold(): known for known in self}
-        close = [repr(folded[match]) for match in get_close_matches(name.casefold(), folded, cutoff=0.5)]
-        hint = f" Did you mean {' or '.join(close)}?" if close else ""
-        listed = ", ".join(map(repr, list(self)[:12])) + (
-            f" and {len(self) - 12} more" if len(self) > 12 else ""
-        )
-        raise InputError(f"{label!r} is not {self.what}.{hint} The choices are {listed}.")
+        # Spreadsheets and pandas change the case of these words as they please.
+        if name.lower() in ("true", "false", "yes", "no"):
+            alike = [position for known, position in self.items() if known.lower() == name.lower()]
+            if len(alike) == 1:
+                return alike[0]
+        raise InputError(f"{label!r} is not {self.what}. {nearest(name, self)}")
 
 
 def as_list(labels: Any) -> list[Any]:
@@ -108,6 +107,7 @@ class Factor:
 
     @property
     def variables(self) -> tuple[Hashable, ...]:
+        """The variables, in the order of the axes."""
         return tuple(self.states)
 
     def _names(self, variables: Any) -> list[Hashable]:
@@ -217,6 +217,19 @@ class Factor:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.values, dtype=dtype, copy=copy)
+
+    def __str__(self) -> str:
+        """A line for each of the first entries."""
+        cells = islice(zip(product(*self.states.values()), self.values.flat, strict=True), _SHOWN)
+        rows = [[*map(str, self.states), ""], *([*map(str, cell), f"{value:.6g}"] for cell, value in cells)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join(
+            lines + [f"... and {self.values.size - _SHOWN:,} more"] * (self.values.size > _SHOWN)
+        )
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
 
     def to_dict(self) -> dict[Any, float]:
         """The entries by state, or by tuple of states where there are several variables."""

@@ -1,6 +1,7 @@
 """`bayeszoo query`, and how `check`, `fit` and `predict` take network files and tables of labels."""
 
 import io
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,15 @@ import click
 import pandas as pd
 
 from bayeszoo.cli import adapter, output
-from bayeszoo.cli.columns import why_left_out
-from bayeszoo.cli.models import require_writable
 from bayeszoo.cli.options import given, model_options, reading_options
-from bayeszoo.core.errors import ConvergenceWarning, InputError
-from bayeszoo.estimators.network import BayesianNetwork, MarkovRandomField, read_network
-from bayeszoo.io.atomic import write_atomically
+from bayeszoo.core.errors import ConvergenceWarning, InputError, listing
+from bayeszoo.core.factor import States, spelling
+from bayeszoo.estimators.identifiers import why_left_out
+from bayeszoo.estimators.network import BayesianNetwork, MarkovRandomField, building, read_network
+from bayeszoo.io.atomic import require_writable, write_atomically
 from bayeszoo.io.network import is_network_file, read_evidence
 from bayeszoo.io.table import Table
+from bayeszoo.io.table.cells import NUMBER_GAPS, folded
 
 
 def _finding_options() -> list[click.Option]:
@@ -179,8 +181,23 @@ def query(
     return output.EXIT_CODES["inconclusive"] if doubts else 0
 
 
+def _table(path: str, values: dict[str, Any], states: States) -> Table:
+    """The file, with a node's column kept as typed if one of its states would read as a gap or another number."""
+    how, fragile = given(values, reading_options()), re.compile(r"(?!(0|-?[1-9]\d*)$)[-+.]?\d")
+    table = Table(path, **how)
+    for node, labels in states.items():
+        words = [label.lower() for label in labels if isinstance(label, str)]
+        if any(word in NUMBER_GAPS or fragile.match(word) for word in words):
+            table.text |= {name for name in table.columns if folded(name) == folded(spelling(node))}
+    return table
+
+
 class Adapter(adapter.Adapter):
     """FILE is a network, whose nodes are the subject, or a table of labels from which to learn the tables."""
+
+    #: The nodes that the structure names, and whether the file's other columns have no use.
+    _nodes: frozenset[str] = frozenset()
+    _closed = False
 
     def data_options(self) -> list[click.Option]:
         if self.cls is MarkovRandomField:
@@ -191,6 +208,10 @@ class Adapter(adapter.Adapter):
         return [*_finding_options(), structure, *super().data_options()]
 
     def objection(self, column: pd.Series) -> str | None:
+        if column.name in self._nodes:
+            return None
+        if self._closed:
+            return "not a node"
         fractions = column.dtype.kind == "f" and (column.dropna() % 1 != 0).any()
         return why_left_out(column) or ("not labels" if fractions else None)
 
@@ -202,31 +223,37 @@ class Adapter(adapter.Adapter):
                     f"--{unknown.pop().replace('_', '-')} does not apply to the network in {path}."
                 )
             found = _findings(model.set_params(**chosen), values)
-            if isinstance(model, BayesianNetwork):
-                model = model._as_field(found.pop("do", None))
-            model._pose(None, None, found.pop("do", None))
-            return model, found
+            return model._as_field(found.pop("do", None)), found
         if given(values, _finding_options()):
             raise InputError("--given, --soft, --do and --evidence go with a network file, not with a table.")
+        model = self.cls(**given(values, self.model_options()))
         if values["network"]:
             if not isinstance(source := _open(values["network"]), BayesianNetwork):
                 raise InputError("--network takes a Bayesian network, but this is a Markov random field.")
-            values = values | dict(zip(("edges", "tables", "states"), source._specification(), strict=True))
-        if values["edges"] is None:
+            model.edges, model.tables, model.states = source._specification()
+        if model.edges is None:
             raise InputError("Give the structure with --edges 'a -> b, b -> c', or with --network FILE.")
-        return super().load(path, values)
+        parents = model._parents()
+        table = _table(path, values, building.declared_states(parents, model.tables, model.states))
+        self._nodes = frozenset(map(spelling, parents))
+        self._closed = bool(model.tables) and self._nodes <= set(table.columns)
+        return model, self.fit_arguments(table, values)
 
     def predict(self, model: Any, path: str, values: dict[str, Any]) -> pd.DataFrame:
         """Fills in every node that the file lacks or has gaps in, with each state's probability."""
-        table = Table(path, **given(values, reading_options()))
-        frame = table.read([name for name in table.columns if name in model._current().network.numbers])
-        targets = [node for node in model.states_ if str(node) not in frame or frame[str(node)].isna().any()]
-        if not targets or frame.columns.empty:
-            raise InputError(
-                f"The file needs a column for some nodes but not all: {', '.join(map(str, model.states_))}."
-            )
+        table, nodes = _table(path, values, model.states_), {spelling(node): node for node in model.states_}
+        present = set(map(folded, table.columns))
+        names = {table.column(name): name for name in nodes if folded(name) in present}
+        # Nodes may differ in case alone, and then a column belongs to the one that it spells.
+        names |= {name: name for name in table.columns if name in nodes}
+        frame = table.read(list(names)).rename(columns=names) if names else pd.DataFrame()
+        targets = [name for name in nodes if name not in frame or frame[name].isna().any()]
+        if not targets or not names:
+            raise InputError(f"The file needs a column for some nodes but not all: {listing(nodes, 30)}.")
+        if spare := [name for name in table.columns if name not in names]:
+            click.echo(f"Not nodes, so not used as evidence: {listing(spare)}.", err=True)
         parts = [table.as_typed().reset_index(drop=True)]
-        for node in targets:
-            chances = model.predict_proba(frame, node).reset_index(drop=True)
-            parts += [chances.idxmax(axis=1).rename(f"{node}_predicted"), chances.add_prefix(f"p_{node}=")]
+        for name in targets:
+            chances = model.predict_proba(frame, name).reset_index(drop=True)
+            parts += [chances.idxmax(axis=1).rename(f"{name}_predicted"), chances.add_prefix(f"p_{name}=")]
         return pd.concat(parts, axis=1)

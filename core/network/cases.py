@@ -4,8 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bayeszoo.core.errors import InputError
 from bayeszoo.core.network.field import FREE, Field
 from bayeszoo.core.records import Array, record
+
+#: The most cells, over all distinct rows with gaps: 1 GB.
+MAX_GAP_CELLS = 250_000_000
 
 
 @record("network.cases")
@@ -20,6 +24,14 @@ class Cases:
     weight: Array
 
     def merge(self, other: "Cases") -> "Cases":
+        """The cases of both, over the same field."""
+        if (size := self.gaps.size + other.gaps.size) > MAX_GAP_CELLS:
+            raise InputError(
+                f"Rows with gaps have no sufficient statistics, so the distinct ones are kept. They hold {size:,} "
+                f"cells so far, and the limit is {MAX_GAP_CELLS:,}. Fit a sample of the rows."
+            )
+        if not len(other.gaps):
+            return Cases(self.counts + other.counts, self.gaps, self.weight)
         gaps, weight = np.concatenate([self.gaps, other.gaps]), np.concatenate([self.weight, other.weight])
         return Cases(self.counts + other.counts, *_distinct(gaps, weight))
 

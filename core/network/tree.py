@@ -177,7 +177,7 @@ def junction_tree(
             best = tree
         trial += 1
         searched = trial * len(order)
-        if searched * PLANNING_WORK >= runs * best.work or trial == _MAX_TRIALS:
+        if searched * PLANNING_WORK >= runs * best.work or trial == _MAX_TRIALS or len(order) < len(keep) + 2:
             return best
         if trial > 1 and (searched > _SEARCHED_VARIABLES or max(best.sizes) > _HOPELESS):
             return best

@@ -4,6 +4,6 @@
     Markov random field:  P(x) = prod_f table_f[x_f] / Z
 
 `queries` samples the variables given the tables, and `tables` samples the tables given rows of data. Both
-redraw small blocks of variables at once (`blocks`), because a single variable cannot move where a
-deterministic table ties it to others.
+redraw small groups of variables at once (`blocks` and `imputation`), because a single variable cannot move where
+a deterministic table ties it to others.
 """

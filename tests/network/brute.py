@@ -79,3 +79,13 @@ def ising(side, coupling, **options):
 def leaves_observed(model, seed=0):
     graph, row = model.to_networkx(), model.sample(1, random_state=seed).iloc[0]
     return {node: row[node] for node in graph if not graph.out_degree(node)}
+
+
+def with_gaps(frame, share, seed=0):
+    return frame.mask(np.random.default_rng(seed).random(frame.shape) < share)
+
+
+def latent_classes(size):
+    tables = {"h": [0.35, 0.65]} | {f"x{i}": [[0.85, 0.15], [0.2, 0.8]] for i in range(5)}
+    truth = bz.BayesianNetwork([("h", f"x{i}") for i in range(5)], tables)
+    return truth, truth.sample(size, random_state=0).drop(columns="h")

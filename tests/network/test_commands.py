@@ -79,6 +79,30 @@ def test_fit_query_and_predict_keep_labels_that_look_missing(tmp_path, capsys):
     assert capsys.readouterr().out.splitlines()[1].startswith("Severe,yes,0.333")
 
 
+def test_a_networks_own_states_survive_the_table_reader(tmp_path, capsys):
+    """Left to itself, the reader takes None among numbers for a gap, 0.50 for 0.5 and TRUE for a boolean."""
+    states = {"doses": ["None", "1", "2"], "level": ["0.50", "1.00"], "case_id": ["TRUE", "FALSE"]}
+    tables = {node: [1 / len(labels)] * len(labels) for node, labels in states.items()}
+    network, data, saved = (tmp_path / name for name in ("net.bif", "data.csv", "model.nc"))
+    bz.BayesianNetwork([], tables, states).to_bif(network)
+    data.write_text(
+        "doses,level,case_id,note\nNone,0.50,TRUE,a\n1,0.50,FALSE,b\n2,1.00,TRUE,c\nNone,0.50,TRUE,d\n"
+    )
+    found = as_json(capsys, "fit", "bayesian-network", data, "--network", network, "--save", saved)
+    assert found["columns"] == {"X": list(states)}
+    means = [found["summary"][row]["mean"] for row in ("doses[None]", "level[0.50]", "case_id[TRUE]")]
+    assert means == pytest.approx([3 / 7, 4 / 6, 4 / 6])
+    data.write_text("Doses,level\nNone,0.50\n1,1.00\n2,1.00\n")
+    assert run(["predict", str(saved), str(data)]) == 0
+    assert capsys.readouterr().out.splitlines()[0].split(",")[2] == "case_id_predicted"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["bayesian-network", "markov-random-field"])
+def test_calibrate(name, capsys):
+    assert as_json(capsys, "calibrate", name, "--simulations", 20, "--seed", 0)["verdict"] == "pass"
+
+
 @pytest.mark.parametrize("model", [asia(), ising(4, 0.3)])
 def test_the_drawing_shows_every_node_apart(model):
     evidence = {node: states[0] for node, states in list(model.states_.items())[:1]}

@@ -169,12 +169,14 @@ def test_the_best_pair_is_not_the_pair_of_bests():
 
 def test_labels_match_by_name():
     assert bz.BayesianNetwork([], {"a": {"True": 0.2, "False": 0.8}}).query("a", {"a": True})["True"] == 1
+    assert bz.BayesianNetwork([], {"a": {"TRUE": 0.2, "FALSE": 0.8}}).query("a", {"a": True})["TRUE"] == 1
+    assert bz.BayesianNetwork([], {"a": {"None": 0.2, "Mild": 0.8}}).query("a", {"a": None})["None"] == 0.2
     with pytest.raises(bz.InputError, match="The choices are 'yes', 'no'"):
         asia().marginals({"smoke": True})
     with pytest.raises(bz.InputError, match="Did you mean 'smoke'"):
         asia().query("smoek")
-    with pytest.raises(bz.InputError, match=r"column 'xray', row 1, is 'Yes'.*Did you mean 'yes'"):
-        asia().predict(pd.DataFrame({"xray": ["no", "Yes"]}), "lung")
+    with pytest.raises(bz.InputError, match=r"column 'xray', row 1, is 'yse'.*Did you mean 'yes'"):
+        asia().predict(pd.DataFrame({"xray": ["no", "yse"]}), "lung")
     with pytest.raises(bz.InputError, match="Did you mean 'xray'"):
         asia().predict(pd.DataFrame({"x-ray": ["no"]}), "lung")
 

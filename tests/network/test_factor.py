@@ -15,6 +15,10 @@ def test_bayes_rule_and_the_sum_rule():
     assert ILL.posterior(TEST, {"test": "+"}).to_dict() == pytest.approx({"yes": 2 / 13, "no": 11 / 13})
 
 
+def test_a_factor_prints_as_a_table():
+    assert str(TEST).splitlines()[:3] == ["ill  test", "yes  +     0.9", "yes  -     0.1"]
+
+
 def test_axes_and_states_are_matched_by_label():
     shuffled = Factor({"test": ["-", "+"], "ill": ["no", "yes"]}, [[0.95, 0.1], [0.05, 0.9]])
     assert (ILL * shuffled).to_dict() == (ILL * TEST).to_dict()

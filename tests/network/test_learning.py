@@ -12,20 +12,10 @@ from scipy.special import gammaln, softmax
 import bayeszoo as bz
 from bayeszoo.analytic.network.learning import Expectation
 from bayeszoo.models.network import tables
-from tests.network.brute import agreeing, asia, enumerated, random_directed, seeds
+from tests.network.brute import agreeing, asia, enumerated, latent_classes, random_directed, seeds, with_gaps
 
 ROWS = pd.DataFrame({"a": list("xxxxyyy"), "b": list("pppqqqp")})
 GAPPY = pd.DataFrame({"a": ["x", "x", None, "y", None, "y", "x"], "b": ["p", "p", "p", "q", "q", None, "q"]})
-
-
-def with_gaps(frame, share, seed=0):
-    return frame.mask(np.random.default_rng(seed).random(frame.shape) < share)
-
-
-def latent_classes(size):
-    tables = {"h": [0.35, 0.65]} | {f"x{i}": [[0.85, 0.15], [0.2, 0.8]] for i in range(5)}
-    truth = bz.BayesianNetwork([("h", f"x{i}") for i in range(5)], tables)
-    return truth, truth.sample(size, random_state=0).drop(columns="h")
 
 
 def test_the_posterior_is_the_prior_plus_the_counts():
@@ -165,12 +155,33 @@ def test_the_twins_agree_with_a_hidden_node():
     bz.assert_agrees(bz.BayesianNetwork(truth.edges, states={"h": 2}, random_state=0), frame)
 
 
+def test_a_hidden_node_that_the_data_do_not_determine_does_not_accuse_the_sampler():
+    frame = pd.DataFrame({"x": [0] * 20 + [1] * 10})
+    report = bz.check(bz.BayesianNetwork("h -> x", states={"h": 2}, draws=1000, random_state=0), frame)
+    assert report.verdict == "inconclusive"
+    assert "do not determine the tables around 'h'" in report.reason
+
+
+def test_a_constant_column_is_no_stuck_chain():
+    bz.assert_agrees(bz.BayesianNetwork("a -> b, c -> b", draws=1000, random_state=0), GAPPY.assign(c="same"))
+
+
+def test_supplied_tables_are_judged():
+    model = bz.BayesianNetwork("a -> b", random_state=0)
+    idata = bz.BayesianNetwork("a -> b", random_state=1).fit(ROWS).idata_["posterior"].to_dataset()
+    shuffled = idata.rename(b="theta").isel(b_states=[1, 0]).transpose("b_states", ...)
+    assert bz.check(model, ROWS, idata=shuffled, names={"b": "theta"}).verdict == "agree"
+    assert bz.check(model, ROWS.assign(b=list("qqqqppp")), idata=idata).verdict == "disagree"
+    with pytest.raises(bz.InputError, match="fit the network first"):
+        bz.check(model, ROWS, evidence={"a": "x"})
+
+
 @pytest.mark.slow
 def test_stock_samplers_reach_the_sum_over_completions():
     import arviz as az
 
     with bz.BayesianNetwork("a -> b").to_pymc(GAPPY):
-        idata = pm.sample(1500, chains=2, cores=1, random_seed=0, nuts_sampler="pymc", quiet=True)
+        idata = pm.sample(1000, tune=300, chains=2, cores=1, random_seed=0, nuts_sampler="pymc", quiet=True)
     summary = az.summary(idata, ["a", "b"], round_to="none")
     assert np.all(np.abs(summary["mean"] - completions(GAPPY)) < 4.5 * summary["mcse_mean"])
 

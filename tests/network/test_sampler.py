@@ -144,6 +144,15 @@ def test_the_check_passes_exact_draws_and_catches_wrong_ones():
     assert "impossible joint state" in bz.check(model, SYMPTOMS, idata=good).reason
 
 
+def test_supplied_indicators_are_matched_by_label(tmp_path):
+    model = asia(random_state=0)
+    posterior = asia(random_state=1).given(SYMPTOMS).idata_["posterior"].to_dataset()
+    posterior.isel(smoke_states=[1, 0]).rename(smoke="s").to_netcdf(file := tmp_path / "draws.nc")
+    assert bz.check(model, pd.Series(SYMPTOMS), idata=file, names={"smoke": "s"}).verdict == "agree"
+    with pytest.raises(bz.InputError, match="no variable 'smoke'"):
+        bz.check(model, SYMPTOMS, idata=file)
+
+
 def test_right_marginals_with_a_wrong_joint_disagree():
     coins = bz.BayesianNetwork([], {"a": [0.5, 0.5], "b": [0.5, 0.5]}, method="gibbs", random_state=0)
     assert np.trace(coins.joint(["a", "b"]).values) == pytest.approx(0.5, abs=4.5 * 0.5 / np.sqrt(16_000))

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 def is_evidence(X: Any) -> bool:
     """Whether a first argument is absent or holds one state for each variable, rather than rows."""
+    if isinstance(X, pd.Series):
+        return X.index.inferred_type == "string"
     return X is None or (isinstance(X, Mapping) and not any(np.ndim(value) for value in X.values()))
 
 
@@ -248,7 +250,7 @@ class BayesianNetwork(Queries, TableLearner):  # type: ignore[misc]
     ) -> "pm.Model":
         """With rows, the row-by-row model of the tables. Without, a Categorical for each node."""
         if is_evidence(X):
-            return self._node_model(X or evidence, soft, do)
+            return self._node_model(evidence if X is None else X, soft, do)
         return super().to_pymc(X, sample_weight=sample_weight)
 
     def summary(self, ci_prob: float = 0.89) -> pd.DataFrame:

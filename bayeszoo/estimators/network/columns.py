@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, nearest
 from bayeszoo.core.factor import Labels, spelling
 from bayeszoo.core.network.field import FREE
 from bayeszoo.core.network.named import Network
@@ -43,6 +43,16 @@ def numbered(column: pd.Series, known: Labels) -> Array:
     return numbers[codes]
 
 
+def refuse_identifier(column: pd.Series, states: labels.Labels, weight: Array) -> None:
+    """A state for nearly every row teaches nothing, and makes the tables grow with the rows."""
+    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    if not declared and len(states) > max(20, 0.9 * np.maximum(weight, 1)[column.notna()].sum()):
+        raise InputError(
+            f"Hardly a value repeats in the column {column.name!r}. If it is an ID, leave it out; "
+            "if not, list its values in states."
+        )
+
+
 def discovered(column: pd.Series) -> tuple[Array, labels.Labels]:
     """Each cell's state number, and the states that the column shows."""
     if column.dtype.kind == "f":
@@ -55,6 +65,7 @@ def discovered(column: pd.Series) -> tuple[Array, labels.Labels]:
 
 
 def column_names(frame: pd.DataFrame) -> Labels:
+    """Each column's place, by name."""
     return Labels(frame.columns, "a column of X")
 
 
@@ -63,7 +74,7 @@ def refuse_strays(frame: pd.DataFrame, used: set[int], absent: list[Hashable]) -
     spare = [column for place, column in enumerate(frame.columns) if place not in used]
     if spare and absent:
         raise InputError(
-            f"The column {spare[0]!r} is not a variable of this network. {inputs.nearest(spare[0], absent)} "
+            f"The column {spare[0]!r} is not a variable of this network. {nearest(spare[0], absent)} "
             "Rename it or leave it out."
         )
 
@@ -84,6 +95,7 @@ def evidence_rows(network: Network, frame: pd.DataFrame, skipped: int | None = N
 
 
 def as_frame(network: Network, states: Array) -> pd.DataFrame:
+    """Rows of state numbers (n, variables) as labels."""
     columns = zip(network.states.items(), states.T, strict=True)
     return pd.DataFrame({node: as_index(labels).take(column) for (node, labels), column in columns})
 
@@ -104,4 +116,5 @@ def safe_name(node: Hashable) -> str:
 
 
 def dimension(node: Hashable) -> str:
+    """The name of the dimension that runs over a node's states."""
     return f"{safe_name(node)}_states"

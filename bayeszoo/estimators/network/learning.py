@@ -10,9 +10,9 @@ import numpy as np
 from bayeszoo.analytic import dirichlet_multinomial
 from bayeszoo.analytic.network import learning
 from bayeszoo.analytic.network.inference import JunctionTree, simulate
-from bayeszoo.core import options
+from bayeszoo.core import em, options
 from bayeszoo.core.counts import Dirichlet
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, listing
 from bayeszoo.core.network import hidden
 from bayeszoo.core.network.cases import Cases
 from bayeszoo.core.network.field import FREE
@@ -20,7 +20,6 @@ from bayeszoo.core.network.named import Network
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.trace import Sampling, Trace
-from bayeszoo.estimators import inputs
 from bayeszoo.estimators.base import Description
 from bayeszoo.estimators.network import building
 from bayeszoo.estimators.network.columns import dimension, safe_name
@@ -122,7 +121,7 @@ class TableLearner(TableReader):
         best = self._climb(prior, starts)[0]
         self.n_iter_, self.objective_history_ = best.iterations, best.history
         if not best.converged:
-            self.doubts_ += (f"EM was still improving after {best.iterations} iterations. Raise max_iter.",)
+            self.doubts_ += (em.unfinished(best.iterations),)
         if template is None:
             return Dirichlet(prior + best.statistics)
         return Dirichlet(hidden.align(field, self._cases.hidden, prior + best.statistics, template))
@@ -221,9 +220,7 @@ class TableLearner(TableReader):
             for *parents, node in families[:12]
         ]
         if unseen := [network.variables[v] for v in self._cases.hidden]:
-            notes.append(
-                f"No row observes {inputs.listing(unseen)}, so the order of those states is arbitrary."
-            )
+            notes.append(f"No row observes {listing(unseen)}, so the order of those states is arbitrary.")
         if len(self._cases.gaps):
             notes.append(
                 f"{self._cases.weight.sum():,.0f} rows have gaps, which are taken as missing at random."

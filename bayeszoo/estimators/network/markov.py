@@ -7,7 +7,9 @@ from itertools import combinations, product
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from scipy import stats
+from sklearn.base import clone
 
 from bayeszoo.analytic.network.inference import JunctionTree
 from bayeszoo.core.diagnostics import Diagnostics
@@ -70,6 +72,10 @@ class MarkovRandomField(Queries, Estimator):  # type: ignore[misc]
         """
         return self._fit(evidence=evidence, soft=soft)
 
+    def summary(self, ci_prob: float = 0.89) -> pd.DataFrame:
+        """A row for each state of each node, whose mean is its probability given the fit's evidence, if any."""
+        return (super() if self.__sklearn_is_fitted__() else clone(self).fit()).summary(ci_prob)
+
     def log_partition(self, evidence: Findings = None, *, soft: Findings = None) -> float:
         """ln Z: the logarithm of the product's sum over all joint states that agree with the evidence."""
         return self._log_total(evidence, soft)
@@ -112,6 +118,10 @@ class MarkovRandomField(Queries, Estimator):  # type: ignore[misc]
 
     def _build(self) -> Network:
         return building.undirected(self.factors)
+
+    def _as_field(self, do: Findings = None) -> "MarkovRandomField":
+        """An unfitted copy, after any intervention."""
+        return clone(self).set_params(factors=self._pose(None, None, do)[0].network) if do else clone(self)
 
     def _sampling(self) -> Sampling:
         return Sampling(**vars(self._sampler_settings(0)[0]) | {"seed": self.seed_})

@@ -18,13 +18,14 @@ type Findings = Mapping[Any, Any] | pd.Series | None
 
 
 def findings(name: str, value: Any) -> Mapping[Any, Any]:
-    if isinstance(value, pd.Series):
-        return value.dropna().to_dict()
-    if value is not None and not isinstance(value, Mapping):
+    """The findings in a mapping or a Series. As in a frame, None and NaN are gaps, and never a state "None"."""
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping | pd.Series):
         raise InputError(
             f"{name} must map variables to states, as in {{'smoke': 'yes'}}, but it is {value!r}."
         )
-    return value or {}
+    return {key: one for key, one in value.items() if type(one) is str or pd.isna(one) is not True}
 
 
 @record("network.question")
@@ -40,6 +41,7 @@ class Question:
     log_scale: float = 0.0
 
     def in_words(self, evidence: Array | None = None) -> str:
+        """The findings, or those of other evidence, as in "smoke=yes, xray=no"."""
         found = self.network.decode(self.evidence if evidence is None else evidence)
         soft = [
             f"soft evidence on {self.network.variables[v]}" for v in self.network.field.owners(self.soft != 1)
@@ -60,6 +62,7 @@ class Question:
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
+        """Give an ImpossibleEvidence that is raised inside its message."""
         try:
             yield
         except ImpossibleEvidence:
@@ -67,6 +70,7 @@ class Question:
 
 
 def pose(network: Network, evidence: Findings, soft: Findings) -> Question:
+    """Check the findings against the network, and number them."""
     row = network.encode(findings("evidence", evidence))
     if not findings("soft", soft):
         return Question(network, row, np.empty(0))

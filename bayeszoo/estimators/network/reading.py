@@ -3,9 +3,8 @@
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import InputError, nearest
 from bayeszoo.core.factor import Labels
 from bayeszoo.core.fingerprint import fingerprint, label_numbers
 from bayeszoo.core.network.cases import Cases, gather, renumber
@@ -50,7 +49,7 @@ class TableReader(StatisticsEstimator):
         return _Rows(super()._batch_of(arguments).tables)
 
     def _read(self, batch: Batch, known: Coords) -> Encoded:
-        frame, parents = batch.frame("X"), self._parents()
+        frame, parents, weight = batch.frame("X"), self._parents(), inputs.weights(batch)
         declared, names = (
             building.declared_states(parents, self.tables, self.states),
             columns.column_names(frame),
@@ -62,7 +61,7 @@ class TableReader(StatisticsEstimator):
         for node in absent:
             if node not in declared:
                 raise InputError(
-                    f"X has no column for the node {node!r}. {inputs.nearest(node, frame.columns)} "
+                    f"X has no column for the node {node!r}. {nearest(node, frame.columns)} "
                     f"If it is hidden, declare its states, as in states={{{node!r}: 2}}."
                 )
         if self.tables or "node" in known:
@@ -80,14 +79,12 @@ class TableReader(StatisticsEstimator):
             states = known.get(dimension(node), declared.get(node))
             if states is None:
                 rows[:, v], states = columns.discovered(column)
-                if len(states) == len(frame) > 20 and not isinstance(column.dtype, pd.CategoricalDtype):
-                    raise InputError(
-                        f"No value repeats in the column {node!r}. If it is an ID, leave it out."
-                    )
+                if "node" not in known:  # Later blocks may be too short to tell.
+                    columns.refuse_identifier(column, states, weight)
             elif column is not None:
                 rows[:, v] = columns.numbered(column, Labels(states, f"a state of {node!r}"))
             coords[dimension(node)] = states
-        return Encoded(rows, inputs.weights(batch), coords)
+        return Encoded(rows, weight, coords)
 
     def _statistics(self, rows: Encoded) -> Cases:
         return gather(self._skeleton(rows.coords).field, rows.y, rows.weight)

@@ -1,33 +1,26 @@
-"""Checks on networks: of the nodes' posterior where the tables are given, and of the tables where there are rows."""
+"""Draws of a network's nodes against the junction tree."""
 
-import warnings
+import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from sklearn.base import clone
 
 from bayeszoo.checking.differences import (
     JOINT_BLOCK,
     MEAN_BOUND,
     Differences,
     correlation_tests,
-    differences,
     proportion_z,
     tests_of,
 )
-from bayeszoo.checking.report import Report
-from bayeszoo.checking.twins import compare_twins, judge
-from bayeszoo.core.errors import ConvergenceWarning, InputError
-from bayeszoo.core.network import hidden
+from bayeszoo.core.errors import InputError
+from bayeszoo.core.network.field import FREE
 from bayeszoo.core.records import Array
 from bayeszoo.core.threads import blocks
-from bayeszoo.core.trace import Trace
-from bayeszoo.estimators.network import BayesianNetwork, MarkovRandomField
-from bayeszoo.estimators.network.bayesian import is_evidence
+from bayeszoo.estimators.layout import Layout
+from bayeszoo.estimators.network import MarkovRandomField
 
 # With fewer independent visits than this, a state's own autocorrelation cannot be measured.
 _FEW_VISITS = 10
@@ -104,70 +97,31 @@ def compare_nodes(
     return Differences(table, tests, count, "the exact posterior, from a junction tree", notes=(note,))
 
 
-def _node_draws(
-    reference: MarkovRandomField, idata: Any, names: Mapping[str, str] | None
-) -> dict[str, Array]:
+def node_draws(reference: MarkovRandomField, idata: Any, names: Mapping[str, str] | None) -> dict[str, Array]:
     """Somebody's draws as indicators. A node may hold state numbers (chain, draw), or be absent if observed."""
-    from bayeszoo.checking.supplied import _open
+    from bayeszoo.checking.supplied import open_draws, supplied_trace
 
-    tree = idata if isinstance(idata, Mapping) else _open(idata)
-    posterior, question = tree.get("posterior", tree), reference.question_
-    columns = []
-    for v, name in enumerate(reference._layout.variables):
-        theirs, card = (names or {}).get(name, name), question.network.field.cards[v]
-        if theirs not in posterior and question.evidence[v] < 0:
-            raise InputError(
-                f"idata has no variable {theirs!r}. Say which one it is with names={{{name!r}: ...}}."
-            )
-        values = np.asarray(posterior[theirs]) if theirs in posterior else question.evidence[v].reshape(1, 1)
-        if values.shape[2:] == (card,) and np.isin(values, (0, 1)).all() and np.all(values.sum(axis=2) == 1):
+    tree = open_draws(idata) if isinstance(idata, str | os.PathLike) else idata
+    posterior = tree.get("posterior", tree) if isinstance(tree, Mapping) else {}
+    question, layout, names, variables = reference.question_, reference._layout, dict(names or {}), {}
+    for (name, dims), state in zip(layout.variables.items(), question.evidence, strict=True):
+        theirs = names.get(name, name)
+        if theirs in posterior or state == FREE or name in names:
+            variables[name] = dims if theirs in posterior and np.ndim(posterior[theirs]) == 3 else ()
+    if not variables:
+        raise InputError("idata holds no node of this network.")
+    draws = supplied_trace(tree, Layout(variables, layout.coords), names).draws
+    states = np.tile(question.evidence, (*next(iter(draws.values())).shape[:2], 1))
+    for v, name in enumerate(layout.variables):
+        if name not in draws:
+            continue
+        values, card = draws[name], question.network.field.cards[v]
+        if values.ndim == 3 and np.isin(values, (0, 1)).all() and np.all(values.sum(axis=2) == 1):
             values = values.argmax(axis=2)
         if values.ndim != 2 or not np.isin(values, range(card)).all():
             raise InputError(
-                f"In idata, {theirs} must hold state numbers from 0 to {card - 1}, shaped (chain, draw)."
+                f"In idata, {names.get(name, name)} must hold state numbers from 0 to {card - 1}, shaped "
+                "(chain, draw), or a 0 or 1 for each state."
             )
-        columns.append(values)
-    if len({values.shape for values in columns} - {(1, 1)}) > 1:
-        raise InputError("In idata, the variables must have the same numbers of chains and draws.")
-    return reference._indicators(np.stack(np.broadcast_arrays(*columns), axis=-1))
-
-
-def compare_with_em(
-    sampled: BayesianNetwork, reference: BayesianNetwork, rng: np.random.Generator
-) -> Differences:
-    """Means only. EM's spread ignores what is missing, so the sampler's own sd is the unit."""
-    assert sampled.trace_ is not None
-    layout, approximate, mean = reference._layout, reference._reference(), reference._mean_values()
-    if unseen := reference._cases.hidden:
-        draws = layout.flat(sampled.trace_.draws, sampled._series().shape[1:])
-        sampled._infer(Trace(sampled._by_table(hidden.align(reference.network_.field, unseen, draws, mean))))
-    series = sampled._series()
-    narrow = layout.flat({name: marginal.std() for name, marginal in approximate.marginals.items()})
-    unit = np.fmax(narrow, series.std(axis=(1, 2)))
-    parts = zip(reference._by_table(mean).items(), reference._by_table(unit).values(), strict=True)
-    widened = {name: stats.norm(centre, np.maximum(sd, 1e-300)) for (name, centre), sd in parts}
-    found = differences(layout, series, replace(approximate, marginals=widened), rng)
-    return replace(found, table=found.table.assign(reference_sd=narrow))
-
-
-def check(
-    model: Any, *args: Any, idata: Any = None, names: Mapping[str, str] | None = None, **kwargs: Any
-) -> Report:
-    """With rows, check the tables. Otherwise check the nodes given `evidence`, `soft` and `do`, as in a query."""
-    rows = args[0] if args else kwargs.get("X")
-    if isinstance(model, MarkovRandomField) or is_evidence(rows):
-        field = (
-            clone(model) if isinstance(model, MarkovRandomField) else model._as_field(kwargs.pop("do", None))
-        )
-        field.set_params(method="analytic", chains=field._sampler_settings()[0].chains)
-        field.fit(*args, **kwargs)
-        return judge(
-            field, "gibbs", None if idata is None else _node_draws(field, idata, names), None, compare_nodes
-        )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # The verdict says it.
-        reference = clone(model).set_params(method="analytic", chains=model.chains or 4).fit(*args, **kwargs)
-    sampler = model.method if model._chosen_method() != "analytic" else reference._sampler()
-    return judge(
-        reference, sampler, idata, names, compare_with_em if len(reference._cases.gaps) else compare_twins
-    )
+        states[..., v] = values
+    return reference._indicators(states)
