@@ -27,6 +27,10 @@ def _end(pressed: threading.Event, signals: socket.socket, keep_open: socket.soc
     os._exit(STOPPED)
 
 
+def _ignore(dropped: Any) -> None:
+    """Say nothing of an exception that Python had to drop."""
+
+
 def watch_for_ctrl_c() -> threading.Event:
     """Start a thread that ends the process if KeyboardInterrupt does not, and return whether it was pressed.
 
@@ -38,9 +42,9 @@ def watch_for_ctrl_c() -> threading.Event:
     threading.Thread(target=_end, args=(pressed, ours, theirs), daemon=True).start()
 
     def interrupt(number: int, frame: Any) -> None:
-        signal.signal(signal.SIGINT, lambda number, frame: None)  # A second press must not upset the cleanup.
-        sys.unraisablehook = lambda dropped: None
-        raise KeyboardInterrupt
+        if sys.unraisablehook is not _ignore:  # A second press must not upset the cleanup.
+            sys.unraisablehook = _ignore
+            raise KeyboardInterrupt
 
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, interrupt)

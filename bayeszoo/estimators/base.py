@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from bayeszoo.core import options
+from bayeszoo.core import interrupts, options
 from bayeszoo.core.diagnostics import Diagnostics, as_series, diagnose
 from bayeszoo.core.errors import ConvergenceWarning, InputError, warn
 from bayeszoo.core.records import Array, Draws
@@ -170,7 +170,7 @@ class Estimator(BaseEstimator):
         before = dict(vars(self))
         self._forget(self._cached())
         try:
-            with serial_blas():
+            with serial_blas(), interrupts.safely():
                 yield
         except BaseException:
             vars(self).clear()
@@ -182,11 +182,15 @@ class Estimator(BaseEstimator):
         with self._all_or_nothing():
             self._forget([name for name in vars(self) if name.endswith("_") and not name.startswith("_")])
             self._prepare()
-            self._ingest(arguments := self._at_hand(arguments))
-            if getattr(self, "formula", None) is None:  # A formula says which columns it uses.
-                notice_identifiers(arguments.get("X"))
+            self._take_in(arguments)
             self._infer()
         return self._warned()
+
+    def _take_in(self, arguments: dict[str, Any]) -> None:
+        self._ingest(arguments := self._at_hand(arguments))
+        # A formula says which columns it uses.
+        if getattr(self, "formula", None) is None and not self.__sklearn_is_fitted__():
+            notice_identifiers(arguments.get("X"))
 
     def _at_hand(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments with scanned files and Dask collections read whole, for a model that cannot stream them."""
@@ -224,7 +228,7 @@ class Estimator(BaseEstimator):
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), **changes)
         twin._prepare()
-        with serial_blas():
+        with serial_blas(), interrupts.safely():
             twin._infer(trace)
         return twin
 

@@ -37,13 +37,18 @@ def why_left_out(column: pd.Series) -> str | None:
 
 
 def notice_identifiers(X: Any) -> None:
-    """Warn of a column that is about to be fitted, though its name and its values say that it is an ID."""
+    """Warn of a column that is being fitted, though it seems to number or to name the rows."""
     if not isinstance(X, pd.DataFrame) or len(X) < 10 or X.shape[1] < 2:
         return
-    for k, name in enumerate(X.columns):
-        if isinstance(name, str) and (name == "column 1" or _SERIAL.fullmatch(name)):
+    whole = [
+        k for k, (name, dtype) in enumerate(X.dtypes.items()) if dtype.kind in "iuO" and isinstance(name, str)
+    ]
+    for k, start in zip(whole, X.iloc[:10, whole].to_numpy(object).T if whole else (), strict=True):
+        if len(set(map(str, start))) == len(start):
             column = X.iloc[:1000, k]
             if column.is_unique and why_left_out(column):
                 warn(
-                    DataWarning(f"The column {name!r} seems to identify the rows, but it is fitted as data.")
+                    DataWarning(
+                        f"The column {column.name!r} seems to identify the rows, but it is fitted as data."
+                    )
                 )

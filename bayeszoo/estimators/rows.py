@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core import options, progress
-from bayeszoo.core.errors import DataWarning, InputError, warn
+from bayeszoo.core.errors import DataWarning, InputError, listing, warn
 from bayeszoo.core.fingerprint import fingerprint, same
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.threads import blocks, thread_map
@@ -178,6 +179,12 @@ class RowEstimator(Estimator):
 
         with progress.task("Scoring", len(rows)) as update:
             return np.concatenate(thread_map(average, self._row_blocks(draws, rows)))[repeats]
+
+    def _predict_table(self, arguments: dict[str, Any], length: int) -> pd.DataFrame:
+        """What `bayeszoo predict` writes beside a file's `length` rows: by default, each one's log density."""
+        if not arguments.keys() & {"X", "y"}:
+            raise InputError(f"The file needs the fit's columns: {listing(sum(self.columns_.values(), ()))}.")
+        return pd.DataFrame({"log_predictive": self._averaged_log_likelihood(self._new_rows(arguments))})
 
     def _predictive_groups(self, draws: Draws, rows: Encoded, chains: int) -> dict[str, "xr.Dataset"]:
         """ArviZ's observed_data and posterior_predictive."""

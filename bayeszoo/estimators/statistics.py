@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core import progress
@@ -16,8 +17,8 @@ from bayeszoo.estimators.rows import Encoded, RowEstimator
 
 #: The rows of a Dask collection that come to the caller, which learns the columns from them.
 _FIRST_ROWS = 10_000
-#: A file's chunk is small already, so its blocks need only suit the processor's cache.
-_STREAMED_ROWS = 2**17
+#: A file's chunk is small already, so its blocks are long: each has a fixed cost, which holds the GIL.
+_STREAMED_ROWS = 2**18
 
 
 @record("tally")
@@ -77,9 +78,12 @@ class StatisticsEstimator(RowEstimator):
             {dim: labels for dim, labels in tally.coords.items() if dim in self._fixed_dims} if tally else {}
         )
 
+    def _length(self, arguments: Arguments) -> int:
+        return len(RowEstimator._batch_of(self, arguments))
+
     def _tally_part(self, arguments: Arguments, known: Coords) -> Tally | None:
         """What a Dask worker does with a partition."""
-        if not len(Batch.of(arguments)):
+        if not self._length(arguments):
             return None
         with serial_blas():
             tallies = (self._tally(block, known) for block in self._batch_of(arguments).split())
@@ -103,6 +107,8 @@ class StatisticsEstimator(RowEstimator):
                 tally = self._merge(tally, self._tally(block, self._known(tally)))
                 update(done := done + len(block))
             if isinstance(rest, Iterator):
+                # Once glibc has freed an array this large, it reuses smaller ones instead of mapping them afresh.
+                np.empty(30_000_000, np.uint8)
                 tally = reduce(self._add_chunk, map(self._batch_of, rest), tally)
             elif rest:
                 from dask import delayed
@@ -127,7 +133,7 @@ class StatisticsEstimator(RowEstimator):
         while True:
             part = parts.pop(0)
             first = delayed(rows_of)(part, slice(_FIRST_ROWS)).compute()
-            if (length := len(Batch.of(first))) or not parts:
+            if (length := self._length(first)) or not parts:
                 remainder = [delayed(rows_of)(part, slice(length, None))] if length == _FIRST_ROWS else []
                 self._rest = remainder + parts
                 return first
@@ -154,7 +160,7 @@ class StatisticsEstimator(RowEstimator):
     def _partial_fit(self, **arguments: Any) -> Self:
         with self._all_or_nothing():
             self._prepare()
-            self._ingest(self._at_hand(arguments))
+            self._take_in(arguments)
             self._infer()
         return self._warned()
 
