@@ -210,7 +210,7 @@ def differences(layout: Layout, series: Array, reference: Reference, rng: np.ran
             unit = np.where(np.isfinite(marginals.sd) & (marginals.sd > 0), marginals.sd, sd)
             gap, ess = (mean - marginals.mean) / unit, mixing(series).ess
             error = np.maximum(sd / unit, 1) / np.sqrt(ess)
-            z = np.sign(gap) * np.maximum(np.abs(gap) - reference.tolerance, 0) / error
+            z = np.sign(gap) * np.maximum(np.abs(gap) - reference.tolerance, 0) / error + 0.0  # Not -0.0.
             tests = tests_of(names, "mean", gap, error, ess, reference.tolerance, z)
             note = f"The reference is approximate, so only means are compared, allowing {reference.tolerance:g} sd."
             return Differences(table, tests, len(names), reference.kind, reference.doubts, (note,))

@@ -61,7 +61,9 @@ def _graded(found: Differences, threshold: float) -> pd.DataFrame:
     tests["verdict"] = np.array([DISAGREE, INCONCLUSIVE, AGREE])[rank]
     # A wrong mean or spread also moves the tails, so it is named first.
     secondary = (rank == 0) & tests["aspect"].isin(["lower tail", "upper tail", "range"]).to_numpy()
-    return tests.iloc[np.lexsort([-tests["z"].abs().fillna(np.inf), secondary, rank])].reset_index(drop=True)
+    # Inside an approximate reference's tolerance every z is 0, so the share of the bound breaks ties.
+    order = np.lexsort([-reach / tests["bound"], -tests["z"].abs().fillna(np.inf), secondary, rank])
+    return tests.iloc[order].reset_index(drop=True)
 
 
 def _table(found: Differences, tests: pd.DataFrame) -> pd.DataFrame:
