@@ -12,6 +12,7 @@ from bayeszoo.checking.report import Report
 from bayeszoo.checking.verdict import AGREE, LOOKS, decide
 from bayeszoo.core import progress
 from bayeszoo.core.errors import ConvergenceWarning
+from bayeszoo.core.threads import serial_blas
 from bayeszoo.core.trace import MAX_TRACE_SIZE
 from bayeszoo.estimators.base import Estimator
 from bayeszoo.registry import concept_of
@@ -90,7 +91,7 @@ def judge(
     looks = LOOKS if trace is None and reference.draws is None else 1
     for look in range(1, looks + 1):
         sampled = reference._twin(trace, method=sampler, draws=draws, random_state=int(rng.integers(2**31)))
-        with progress.task("Comparing the twins"):
+        with progress.task("Comparing the twins"), serial_blas():
             found = compare(sampled, reference, rng)
         assert sampled.trace_ is not None
         # Chains in different modes stay there, so a longer run would only cost time.

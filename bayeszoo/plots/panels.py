@@ -1,6 +1,7 @@
 """ArviZ figures with one small panel for each quantity, under titles that may be any text."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import arviz_plots as azp
@@ -30,14 +31,19 @@ def titled_axes(collection: Any, names: Sequence[object]) -> list[Any]:
     return axes
 
 
+@cache
+def _band(size: int) -> tuple[Array, ...]:
+    """ArviZ's plot does not draw the band, but ArviZ can simulate it."""
+    return ecdf_pit(np.linspace(0, 1, size), 0.99, 500)
+
+
 def uniformity_figure(values: Array, names: Sequence[object], label: str) -> Figure:
     """The ECDF of independent values (panel, n) less the uniform one, in a simultaneous 99% band."""
     hidden = dict.fromkeys(["title", "xlabel", "ylabel", "p_value_text", "suspicious_points"], False)
     collection = azp.plot_ecdf_pit(
         as_tree(values[:, None].clip(1e-12, 1 - 1e-12)), group="posterior", visuals=hidden, **grid(len(names))
     )
-    # ArviZ's plot no longer draws the band itself, but still computes it.
-    x, _, lower, upper = ecdf_pit(np.linspace(0, 1, values.shape[1]), 0.99, 500)
+    x, _, lower, upper = _band(values.shape[1])
     axes = titled_axes(collection, names)
     reach = 1.05 * max(
         np.max(upper - x), *(np.abs(line.get_ydata()).max() for ax in axes for line in ax.lines)
