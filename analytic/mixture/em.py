@@ -9,6 +9,7 @@ from math import inf, isnan, nan
 import numpy as np
 
 from bayeszoo.analytic.mixture.steps import SHORT_TOL, extrapolate, log_prior, maximise, short_run
+from bayeszoo.core import interrupts
 from bayeszoo.core.em import Climb, climb
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.gaussian import Moments
@@ -123,6 +124,7 @@ def fit(
     return found.relabelled(structure, np.lexsort(found.estimate["mu"].T[::-1]))
 
 
+@interrupts.safely()
 def refit(rows: Source, prior: MixturePrior, scales: Scales, start: Components, nats: float = inf) -> Fit:
     """The mode nearest to a start, with its labels, to within the default tolerance and `nats` in all."""
     parts, hyper = as_parts(rows), _with_mode(prior)

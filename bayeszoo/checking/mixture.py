@@ -86,10 +86,7 @@ def _in_posterior_sds(found: Differences, single: bool) -> Differences:
     gap, error = tests["difference"] / wider, tests["error"] / wider
     excess = gap.abs() - tests["bound"]
     z = np.where(excess < 0, 0.0, np.sign(gap) * excess / error)
-    # Inside the tolerance every z is 0, so the largest difference goes first.
-    tests = tests.assign(difference=gap, error=error, z=z).sort_values(
-        "difference", key=np.abs, ascending=False
-    )
+    tests = tests.assign(difference=gap, error=error, z=z)
     table = found.table.assign(
         difference_in_sds=tests.set_index("quantity")["difference"].groupby(level=0).first()
     )

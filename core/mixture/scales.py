@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeszoo.core import interrupts
 from bayeszoo.core.arithmetic import invert_cholesky
 from bayeszoo.core.gaussian import Moments, has_correlations
 from bayeszoo.core.matrices import diagonal
@@ -152,6 +153,7 @@ def _measure(rows: Rows, size: int, correlated: bool, spherical: bool, ridge: fl
     )
 
 
+@interrupts.safely()
 def measure(rows: Source, size: int, covariance_type: str) -> Scales:
     """The scales of rows that hold `size` clusters. They follow a change of any column's units."""
     correlated, spherical = has_correlations(covariance_type), covariance_type == "spherical"

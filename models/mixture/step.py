@@ -10,6 +10,7 @@ import pymc as pm
 from pytensor.graph.traversal import ancestors
 from scipy.special import softmax
 
+from bayeszoo.core import interrupts
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.gaussian import has_correlations
 from bayeszoo.core.mixture.parameters import as_components, covariances
@@ -138,6 +139,7 @@ class MixtureGibbs(GibbsStep):
         self.setup_chain(self.rng, 0, 0)
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+        """Forget the last chain's state. PyMC calls this before each chain."""
         super().setup_chain(rng, tune, draws)
         self._tune, self._steps, self._sweeps = tune, 0, self._fewest
         self._window: list[Array] = []
@@ -177,7 +179,9 @@ class MixtureGibbs(GibbsStep):
         wanted = round(self._sweeps * (1 + slowest) / (1 - slowest))
         self._sweeps, self._window = max(self._sweeps, min(wanted, self._most)), []
 
+    @interrupts.safely()
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
+        """The next point, and the number of sweeps that led to it."""
         if self._parents or not self._steps:
             concentration = self._concentration(*(point[parent.name] for parent in self._parents))
             self._prior = self._prior._replace(concentration=np.array(concentration, dtype=float))

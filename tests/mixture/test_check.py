@@ -1,17 +1,19 @@
 """The verdict, the plots and the command line."""
 
 import json
-import subprocess
-import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
+import pytensor
 import pytest
 
 import bayeszoo as bz
+from bayeszoo.cli.main import run
 from bayeszoo.models.mixture import sweeps
 from tests.mixture.support import TYPES, blobs, em, table
+from tests.mixture.test_gibbs import QUIET
 
 X = pd.DataFrame(blobs(300, 2, 2, 0)[0] + 9 * (np.arange(300) % 3 == 0)[:, None], columns=["$x$", "<y>"])
 
@@ -28,6 +30,8 @@ def judged(report, **changes):
 def test_well_parted_clusters_agree_within_the_tight_tolerance(report):
     assert report.verdict == "agree"
     assert set(report.tests["bound"]) == {0.3}
+    gaps = report.table["difference_in_sds"].abs()
+    assert gaps.iloc[0] > gaps.iloc[-1] and gaps.max() == report.tests["difference"].abs().max()
 
 
 def test_supplied_draws_are_aligned_first(report):
@@ -46,6 +50,14 @@ def test_wrong_draws_disagree(report):
     assert judged(report, cov=1.2 * draws["cov"]).verdict == "disagree"
     assert judged(report, cov=-draws["cov"]).verdict == "disagree"
     assert judged(report, mu=draws["mu"] * np.nan).verdict == "inconclusive"
+
+
+def test_a_users_own_run_of_the_model_is_judged():
+    model = bz.GaussianMixture(2, random_state=0)
+    with model.to_pymc(X), pytensor.config.change_flags(mode="FAST_COMPILE"):
+        idata = pm.sample(500, tune=20, chains=4, step=bz.MixtureGibbs(), **QUIET)
+    assert np.ptp(idata["posterior"]["weight"][..., 0].to_numpy().mean(axis=1)) > 0.2  # Labels differ.
+    assert bz.check(model, X, idata=idata).verdict == "agree"
 
 
 def test_a_sampler_that_loses_rows_is_caught(monkeypatch):
@@ -89,21 +101,17 @@ def test_every_structure_can_be_drawn(structure):
     plt.close("all")
 
 
-def run(*arguments):
-    command = [sys.executable, "-c", "from bayeszoo.cli import main; main()", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
+def test_the_command_line_stops_at_a_code_column_unless_it_is_named(shared, tmp_path, capsys):
+    def command(*arguments):
+        return run(list(map(str, arguments)))
 
-
-def test_the_command_line_stops_at_a_code_column_unless_it_is_named(shared, tmp_path):
     file, saved = shared / "tables" / "penguins.csv", tmp_path / "model.nc"
     fit = ["fit", "gaussian-mixture", file, "--n-components", 3, "--method", "analytic", "--seed", 0]
-    refused = run(*fit)
-    assert refused.returncode == 2 and "'year' has only 3 distinct values" in refused.stderr
-    done = run(
-        *fit, "-c", "bill_length_mm", "-c", "flipper_length_mm", "-c", "year", "--json", "--save", saved
-    )
-    assert done.returncode == 0 and "mu[2, year]" in json.loads(done.stdout)["summary"]
-    assert run("predict", saved, file, "--output", tmp_path / "out.csv").returncode == 0
+    assert command(*fit) == 2 and "'year' has only 3 distinct values" in capsys.readouterr().err
+    named = ["-c", "bill_length_mm", "-c", "flipper_length_mm", "-c", "year"]
+    assert command(*fit, *named, "--json", "--save", saved) == 0
+    assert "mu[2, year]" in json.loads(capsys.readouterr().out)["summary"]
+    assert command("predict", saved, file, "--output", tmp_path / "out.csv") == 0
     written = pd.read_csv(tmp_path / "out.csv")
     assert (
         written["cluster"].tolist()

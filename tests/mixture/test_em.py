@@ -179,11 +179,25 @@ def test_no_row_need_be_complete():
     assert adjusted_rand_score(label, em(2).fit_predict(X)) > 0.99
 
 
+def test_long_work_cut_into_short_calls_finds_the_same_fit(monkeypatch):
+    X = blobs(1000, 5, 4, 2)[0]
+    whole = em(4, prior="flat").fit(X)
+    monkeypatch.setattr("bayeszoo.core.mixture.kmeans._CELLS_A_CALL", 1)
+    np.testing.assert_array_equal(em(4, prior="flat").fit(X).history_, whole.history_)
+    monkeypatch.setattr("bayeszoo.analytic.mixture.em.LONG_WORK", 0)
+    monkeypatch.setattr("bayeszoo.core.mixture.rows.LONG_WORK", 10_000)
+    monkeypatch.setattr("bayeszoo.core.mixture.rows._WAVE", 2)
+    assert em(4, prior="flat").fit(X).score(X) == pytest.approx(whole.score(X), abs=2e-6)  # Twice tol.
+    with pytest.raises(InputError, match="collapsed"):
+        em(2, prior="flat").fit([0, 0, 0, 0, 5, 5, 5, 5])
+
+
 def test_memory_does_not_grow_with_rows_times_components():
     X = blobs(100_000, 2, 30, 100)[0]
     em(2).fit(X[:5000])
     tracemalloc.start()
-    em(30, tol=1e-2).fit(X).score(X)
+    model = em(30, tol=1e-2).fit(X)
+    model.score(X), model.predict(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100_000 * 30 * 8 / 2

@@ -112,6 +112,13 @@ def test_the_check_catches_a_faulty_em(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("structure", TYPES[1:])  # tests/test_calibration.py has the default.
+def test_every_structure_is_calibrated(structure):
+    found = bz.calibrate(bz.GaussianMixture(2, structure, chains=1, random_state=0), simulations=60)
+    assert found.passed, found
+
+
+@pytest.mark.slow
 def test_calibration_catches_a_sampler_that_ignores_most_of_the_rows(monkeypatch):
     monkeypatch.setattr(step, "advance", lambda rows, *rest: sweeps.advance(as_rows(rows.values[:2]), *rest))
     assert not bz.calibrate(bz.GaussianMixture(chains=1, random_state=0), simulations=40).passed

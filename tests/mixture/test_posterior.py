@@ -183,6 +183,8 @@ def test_one_seed_gives_one_result_and_a_saved_fit_gives_the_same(planted, tmp_p
         ({}, {"X": np.empty((0, 2))}, "no rows"),
         ({}, {"X": {"a": [1, 2, 3], "b": [np.nan] * 3}}, "'b' has no values"),
         ({}, {"X": {"a": [1, 2, np.inf]}}, "'a', row 2"),
+        ({"n_components": 2}, {"X": np.zeros((2, 3000))}, "18,000,000 covariance entries"),
+        ({"draws": 10**8}, {}, "limit is 2 GB"),
         ({"method": "nuts"}, {"X": blobs(20, 2, 2, 5, gaps=0.2)[0]}, "missing cells"),
     ],
 )

@@ -10,6 +10,7 @@ from bayeszoo.analytic import gaussian
 from bayeszoo.analytic.mixture.steps import maximise
 from bayeszoo.core import threads
 from bayeszoo.core.mixture.conjugate import moments
+from bayeszoo.core.mixture.kmeans import kmeans
 from bayeszoo.core.mixture.parameters import as_components, as_variables, make_prior
 from bayeszoo.core.mixture.parts import sketch
 from bayeszoo.core.mixture.rows import as_rows, chunks, merge, score, tally
@@ -104,6 +105,23 @@ def test_tallies_of_parts_add_up():
     parts = [tally(as_rows(part), components) for part in (X[:30], X[:0], X[30:])]
     for ours, theirs in zip(merge(merge(*parts[:2]), parts[2]), tally(as_rows(X), components), strict=True):
         np.testing.assert_allclose(ours, theirs)
+
+
+@given(st.integers(1, 9), st.integers(1, 5), seeds)
+def test_k_means_reports_the_distortion_of_its_centres(columns, size, seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.normal(size=(150, columns)), rng.random(150)
+    found = [kmeans(X.T.copy(), weights, size, rounds, seed) for rounds in (1, 10)]
+    for centres, distortion in found:
+        nearest = np.sum((X[:, None] - centres) ** 2, axis=2).min(axis=1)
+        assert distortion == pytest.approx(np.average(nearest, weights=weights))
+    assert found[1][1] <= found[0][1] * (1 + 1e-12)
+
+
+def test_a_sketch_does_not_depend_on_units_even_with_gaps():
+    X, units = blobs(5000, 2, 2, 3, gaps=0.1)[0], np.array([1e-6, 1e6])
+    plain, scaled = (sketch(as_rows(values), 2, 2, np.random.default_rng(0)) for values in (X, X * units))
+    np.testing.assert_allclose(scaled.values / units, plain.values)
 
 
 def test_a_sketch_keeps_a_tiny_distant_cluster_at_its_true_weight():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from bayeszoo.core import options
+from bayeszoo.core import interrupts, options
 from bayeszoo.core.errors import InputError, listing
 from bayeszoo.core.gaussian import from_blocks, to_blocks
 from bayeszoo.core.mixture import predictive
@@ -180,6 +180,7 @@ class FittedMixture(RowEstimator):
         index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         return pd.DataFrame(band, index, ["mean", f"{name}_lb", f"{name}_ub"])
 
+    @interrupts.safely()
     def _deviance(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         rows = informative(self._rows_of(X, sample_weight))
         found = tally(rows, as_components(self.prior_.covariance_type, self._estimate))
@@ -216,6 +217,7 @@ class FittedMixture(RowEstimator):
             {"cluster": chance.argmax(axis=1), **columns, "log_density": self.score_samples(arguments["X"])}
         )
 
+    @interrupts.safely()
     def _log_likelihood(self, draws: Draws, rows: Encoded) -> Array:
         components = as_components(self.prior_.covariance_type, draws)
         return predictive.log_densities(as_rows(rows.y), components, slice(0, len(rows)))
