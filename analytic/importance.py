@@ -37,6 +37,7 @@ class Sample:
 
     @cached_property
     def mean(self) -> Draws:
+        """Each variable's weighted mean."""
         return {name: WeightedMarginals(values, self.weight).mean() for name, values in self.draws.items()}
 
     @cached_property

@@ -48,6 +48,7 @@ class Posterior:
 
     @property
     def intercept(self) -> bool:
+        """Whether the first parameter is a level."""
         return len(self.mean) > len(self.center)
 
 
@@ -146,6 +147,7 @@ def marginals(fit: Posterior) -> dict[str, Any]:
 
 
 def reference(fit: Posterior) -> Reference:
+    """The marginals and exact draws, for summaries and the check."""
     return Reference(marginals(fit), lambda rng, size: draw(fit, size, rng))
 
 

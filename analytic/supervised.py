@@ -25,6 +25,7 @@ _FAMILIES: dict[type, Any] = {Dirichlet: dirichlet_multinomial, Gamma: gamma_poi
 
 
 def update(priors: Parts, statistics: Parts) -> Parts:
+    """Each part's posterior."""
     return {name: _FAMILIES[type(prior)].update(prior, statistics[name]) for name, prior in priors.items()}
 
 
@@ -40,10 +41,12 @@ def _by_variable(estimates: Parts) -> Draws:
 
 
 def mean(posteriors: Parts) -> Draws:
+    """The posterior means, by variable."""
     return _by_variable({name: _FAMILIES[type(part)].mean(part) for name, part in posteriors.items()})
 
 
 def mode(posteriors: Parts) -> Draws:
+    """The joint mode, by variable."""
     return _by_variable({name: _FAMILIES[type(part)].mode(part) for name, part in posteriors.items()})
 
 

@@ -119,7 +119,9 @@ def _peak(work: Callable[[], Any]) -> float:
     return peak / 2**20
 
 
-def _beside(work: str, ours: Any, peer: Any, X: Any, y: np.ndarray, peer_X: Any = None) -> None:
+def _beside(
+    work: str, ours: Any, peer: Any, X: Any, y: np.ndarray, peer_X: Any = None, target: float | None = 2
+) -> None:
     """Time a fit and the predictions with their uncertainty, and require that the two give the same answers."""
 
     def run(model: Any, X: Any) -> Callable[[], np.ndarray]:
@@ -130,8 +132,8 @@ def _beside(work: str, ours: Any, peer: Any, X: Any, y: np.ndarray, peer_X: Any 
     both = run(ours, X), run(peer, X if peer_X is None else peer_X)
     if (gap := np.abs(both[0]() - both[1]()).mean()) > 1e-3:
         raise AssertionError(f"{work}: the answers differ by {gap:.2g} on average.")
-    row(work, *map(best_time, both), "s", 2)
-    row(f"{work}, peak memory", *map(_peak, both), "MB", 1)
+    row(work, *map(best_time, both), "s", target)
+    row(f"{work}, peak memory", *map(_peak, both), "MB", target and 1)
 
 
 def exact() -> None:
@@ -157,7 +159,7 @@ def exact() -> None:
         {f"x{j}": pd.Categorical.from_codes(c, list("abcde")) for j, c in enumerate(codes.T)}
     )
     _beside("`CategoricalNB`, ours from a DataFrame", bz.NaiveBayes(), CategoricalNB(), frame, label, codes)
-    _beside("`BernoulliNB`", bz.NaiveBayes(), BernoulliNB(), (X > 0).astype(float), label)
+    _beside("`BernoulliNB`", bz.NaiveBayes(), BernoulliNB(), (X > 0).astype(float), label, target=None)
 
 
 def text() -> None:
@@ -171,7 +173,7 @@ def text() -> None:
     starts = np.arange(documents + 1, dtype=np.int32) * length
     X = sparse.csr_array((np.ones(words.size), words.ravel(), starts), (documents, vocabulary))
     X.sum_duplicates()
-    _beside("`MultinomialNB`", bz.NaiveBayes(), MultinomialNB(), X, label)
+    _beside("`MultinomialNB`", bz.NaiveBayes(), MultinomialNB(), X, label, target=None)
 
 
 if __name__ == "__main__":

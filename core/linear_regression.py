@@ -43,6 +43,7 @@ class Prior:
 
     @property
     def proper(self) -> bool:
+        """Whether it integrates to one, so that there is an evidence."""
         known = self.noise_variance is not None
         return self.coefficients.proper and (known or (self.shape > 0 and self.scale > 0))
 

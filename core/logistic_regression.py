@@ -110,6 +110,7 @@ class Problem:
         return constant - ((z - self.prior_mean) ** 2 @ self.prior_precision).sum(axis=-1) / 2
 
     def without_prior(self) -> "Problem":
+        """The likelihood alone, in the same coordinates."""
         return replace(self, prior_precision=np.zeros_like(self.prior_precision), proper=False)
 
     def variables(self, z: Array) -> Draws:

@@ -56,7 +56,10 @@ def share_high(numbers: Array, extremes: Extremes) -> Array:
     Where a column had one value, any other counts as high.
     """
     span, above = extremes.high - extremes.low, numbers - extremes.low
-    return np.where(span > 0, np.clip(above / np.where(span > 0, span, 1.0), 0, 1), np.sign(np.abs(above)))
+    single = ~(span > 0)
+    above[..., single] = np.sign(np.abs(above[..., single]))
+    above /= np.where(single, 1.0, span)
+    return np.clip(above, 0, 1, out=above)
 
 
 def binary_counts(cells: Moments, classes: int, extremes: Extremes) -> Counts:
@@ -69,8 +72,10 @@ def binary_counts(cells: Moments, classes: int, extremes: Extremes) -> Counts:
 def log_binaries(log_p: Array, high: Array) -> Array:
     """The log-likelihood (..., n) of rows (n, D) from `share_high`, under log shares (..., D, 2)."""
     gaps = np.isnan(high)
-    low = log_p[..., 0] @ ~gaps.T if gaps.any() else log_p[..., 0].sum(axis=-1, keepdims=True)
-    return low + (log_p[..., 1] - log_p[..., 0]) @ np.where(gaps, 0.0, high).T
+    low, odds = log_p[..., 0], log_p[..., 1] - log_p[..., 0]
+    if gaps.any():
+        return low @ ~gaps.T + odds @ np.where(gaps, 0.0, high).T
+    return low.sum(axis=-1, keepdims=True) + odds @ high.T
 
 
 def events(counts: Array, label: Array, classes: int, weight: Array) -> Events:

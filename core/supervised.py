@@ -62,6 +62,7 @@ class Extremes:
         return cls(low, high, many)
 
     def merge(self, other: "Extremes") -> "Extremes":
+        """Of both sets of rows."""
         both = Extremes.of(np.array([self.low, self.high, other.low, other.high]))
         return replace(both, many=both.many | self.many | other.many)
 
@@ -81,6 +82,7 @@ class ClassStatistics:
     words: Counts
 
     def merge(self, other: "ClassStatistics") -> "ClassStatistics":
+        """Of both sets of rows, which must have the same labels."""
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return ClassStatistics(*(a + b if isinstance(a, np.ndarray) else a.merge(b) for a, b in pairs))
 

@@ -8,6 +8,8 @@ from bayeszoo.io.table import Table
 
 
 class Adapter(adapter.Adapter):
+    """With --formula, the target and the columns come from its text."""
+
     def columns(self, table: Table, values: dict[str, Any]) -> dict[str, Any]:
         if not (text := values.get("formula")):
             return super().columns(table, values)

@@ -1,5 +1,6 @@
 """Figures of the two regressions: the fit with its band, and a forest of the coefficients."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -87,12 +88,7 @@ def _draw_curves(ax: Any, model: Any, batch: Batch, column: Any, grid: pd.DataFr
     )
     for k, colour in zip(range(len(classes) == 2, len(classes)), COLOURS, strict=False):
         ax.fill_between(grid[column], low[k], high[k], color=colour, alpha=0.25, linewidth=0)
-        ax.plot(
-            grid[column],
-            mean[k],
-            color=colour,
-            label=plain(classes[k], 20),
-        )
+        ax.plot(grid[column], mean[k], color=colour, label=plain(classes[k], 20))
         seen = pd.DataFrame({"x": values, "share": (label == k) + moved[:, k]}).groupby(bins.array).mean()
         ax.scatter(
             seen["x"], seen["share"].clip(0, 1), s=14, color=colour, edgecolors=DATA, linewidths=0.5, zorder=3
@@ -132,18 +128,24 @@ def _effects(model: Any, ci_prob: float) -> pd.DataFrame:
     return summary.assign(step=np.resize(model.spread_, len(summary))).rename(lambda name: name[5:-1])
 
 
+def _named(fits: tuple[Any, ...]) -> Mapping[Any, Any]:
+    """The models among `plot_coefficients`'s arguments, under their names in the legend."""
+    if len(fits) == 1 and isinstance(fits[0], Mapping):
+        return fits[0]
+    if len(fits) == 1 and hasattr(fits[0], "verdict"):
+        return {"reference": fits[0].reference, "sampled": fits[0].sampled}
+    return {f"fit {k + 1}": fit for k, fit in enumerate(fits)}
+
+
 @styled()
 def plot_coefficients(*fits: Any, ci_prob: float = 0.89, standardize: bool = True) -> Figure:
-    """A forest of coefficients, for one or more fitted regressions or for both twins of a check's report.
+    """A forest of coefficients: of fitted regressions, of a dict of them by name, or of a report's two twins.
 
     With `standardize`, bars show the effect of one sd of each column, so that all fit one axis. The numbers at
     the right are the first fit's means in the data's units. Past 30, only the largest are shown.
     """
-    models = [
-        model
-        for fit in fits
-        for model in ((fit.reference, fit.sampled) if hasattr(fit, "verdict") else (fit,))
-    ]
+    named = _named(fits)
+    models = list(named.values())
     for model in models or [None]:
         _require_regression(model)
     tables = [_effects(model, ci_prob) for model in models]
@@ -151,22 +153,16 @@ def plot_coefficients(*fits: Any, ci_prob: float = 0.89, standardize: bool = Tru
     step = known["step"] if standardize else pd.Series(1.0, known.index)
     largest = (known["mean"] * step).abs().nlargest(_MOST_COEFFICIENTS).index
     names = known.index[known.index.isin(largest)]
-    twins = len(models) == 2 and models[0].method_ != models[1].method_
+    colours = [REFERENCE, SAMPLED] if list(named) == ["reference", "sampled"] else COLOURS
     figure, ax = plt.subplots(figsize=(6.2, 1.3 + (0.16 + 0.08 * len(models)) * len(names)))
-    for k, (model, table) in enumerate(zip(models, tables, strict=True)):
+    for k, (name, table) in enumerate(zip(named, tables, strict=True)):
         mean, low, high = (table[part].reindex(names) * step[names] for part in ("mean", "low", "high"))
-        exact = model.method_ == "analytic"
-        colour = (REFERENCE if exact else SAMPLED) if twins else COLOURS[k % len(COLOURS)]
-        places = np.arange(len(names)) + 0.6 * ((k + 0.5) / len(models) - 0.5)
-        ax.hlines(places, low, high, color=colour, linewidth=1.6)
-        ax.plot(
-            mean,
-            places,
-            "o",
-            color=colour,
-            markersize=3.5,
-            label=("reference" if exact else "sampled") if twins else f"fit {k + 1}",
+        places, colour = (
+            np.arange(len(names)) + 0.6 * ((k + 0.5) / len(models) - 0.5),
+            colours[k % len(colours)],
         )
+        ax.hlines(places, low, high, color=colour, linewidth=1.6)
+        ax.plot(mean, places, "o", color=colour, markersize=3.5, label=plain(name))
     ax.axvline(0, color=DATA, linewidth=0.6, zorder=0)
     ax.set_yticks(range(len(names)), map(plain, names))
     ax.set(
@@ -190,7 +186,8 @@ def report_plots(sampled: Any, reference: Any, table: pd.DataFrame) -> dict[str,
     plots = twin_plots(sampled, reference, table)
     if reference.design_.names:
         caption = "Each coefficient by both twins. Their intervals should coincide."
-        plots["coefficients"] = Plot("Coefficients", caption, lambda: plot_coefficients(reference, sampled))
+        twins = {"reference": reference, "sampled": sampled}
+        plots["coefficients"] = Plot("Coefficients", caption, lambda: plot_coefficients(twins))
     X = None if reference._batch is None else reference._batch["X"]
     if isinstance(X, pd.DataFrame) and number_columns(some(reference._batch).complete("drop")["X"]):
         caption = "The fit along the column that matters most, with the others held at typical values."

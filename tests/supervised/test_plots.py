@@ -39,6 +39,13 @@ def test_the_forest_shows_both_twins():
     np.testing.assert_allclose(ax.lines[1].get_xdata(), report.sampled.summary()["mean"][1:-1])
 
 
+def test_the_forest_names_the_fits_of_a_dict():
+    fits = {"$weak$": bz.LinearRegression().fit(X, Y), "a only": bz.LinearRegression().fit(X[["a"]], Y)}
+    figure = bz.plot_coefficients(fits)
+    assert [text.get_text() for text in figure.legends[0].texts] == [r"\$weak\$", "a only"]
+    assert np.isfinite(figure.axes[0].lines[1].get_xdata()).tolist() == [True, False, False, False, False]
+
+
 def test_the_discriminant_is_drawn_beside_logistic_regression():
     axes = bz.plot_boundary(bz.GaussianDiscriminant().fit(X, KIND)).axes
     assert [ax.get_title() for ax in axes] == ["GaussianDiscriminant (full)", "LogisticRegression"]

@@ -10,4 +10,5 @@ from bayeszoo.checking.simulations.supervised import GAUSSIAN_PRIOR, generated, 
 
 
 def simulations(model: Any, rng: np.random.Generator) -> Iterator[Simulation]:
+    """Endless worlds from that prior, each with its sampled fit."""
     return generated(with_prior(model, GAUSSIAN_PRIOR, class_prior=None), predictors(rng), rng)

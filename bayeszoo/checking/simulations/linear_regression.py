@@ -13,6 +13,7 @@ from bayeszoo.checking.simulations.supervised import fitted, predictors, with_pr
 
 
 def simulations(model: Any, rng: np.random.Generator) -> Iterator[Simulation]:
+    """Endless worlds from that prior, each with its sampled fit."""
     known = model.noise_variance is not None
     prior = {"coef_mean": 0.5, "coef_variance": 1.0} | ({} if known else {"shape": 3.0, "scale": 2.0})
     prior |= {"intercept_mean": 0.5, "intercept_variance": 1.0} if model.fit_intercept else {}

@@ -13,6 +13,7 @@ from bayeszoo.checking.simulations.supervised import fitted, predictors, with_pr
 
 
 def simulations(model: Any, rng: np.random.Generator) -> Iterator[Simulation]:
+    """Endless worlds from that prior, each with its sampled fit."""
     prior = {"coef_variance": 1.0} | ({"intercept_variance": 1.0} if model.fit_intercept else {})
     model, X = with_prior(model, prior, formula=None), predictors(rng)
 

@@ -15,6 +15,7 @@ from bayeszoo.checking.simulations.supervised import GAUSSIAN_PRIOR, generated, 
 
 
 def simulations(model: Any, rng: np.random.Generator) -> Iterator[Simulation]:
+    """Endless worlds from that prior, each with its sampled fit."""
     row = np.arange(ROWS)
     words = dict.fromkeys(["aa", "bb", "cc"], 1)
     # Two events in each class's six rows make the default prior's mean 10 * (2 + 1) / 6.
