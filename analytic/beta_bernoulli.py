@@ -15,6 +15,7 @@ from bayeszoo.core.reference import Reference
 
 
 def reference(posterior: Dirichlet) -> Reference:
+    """The posterior of `p`, (G,), from concentrations (G, 2)."""
     return Reference(
         {"p": stats.beta(*posterior.concentration.T)},
         lambda rng, size: {"p": dirichlet_multinomial.draw(posterior, rng, size)[..., 0]},

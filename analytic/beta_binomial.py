@@ -7,6 +7,7 @@ SciPy adds up the probabilities from 0, which takes gigabytes for a billion tria
 since U is the (k + 1)th smallest of n uniform numbers, and the narrower of the two is integrated out.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,18 @@ from bayeszoo.core.records import Array
 # The trapezoid rule over normal scores converges geometrically.
 _SCORES = np.linspace(-6, 6, 41)
 _LEVELS, _WEIGHTS = special.ndtr(_SCORES), special.softmax(-(_SCORES**2) / 2)
+
+
+def whole_quantile(cdf: Callable[..., Array], q: Array, most: Array, *arguments: Array) -> Array:
+    """The least whole k from 0 to `most` with cdf(k, *arguments) >= q, by bisection. All have one shape."""
+    low, high = np.zeros(q.shape), most.astype(float)
+    while (unsettled := low < high).any():
+        middle = (low + high)[unsettled] // 2
+        enough = cdf(middle, *(values[unsettled] for values in arguments)) >= q[unsettled]
+        low[unsettled], high[unsettled] = np.where(
+            enough, [low[unsettled], middle], [middle + 1, high[unsettled]]
+        )
+    return low
 
 
 class _BetaBinomial(type(stats.betabinom)):  # type: ignore[misc]
@@ -31,14 +44,7 @@ class _BetaBinomial(type(stats.betabinom)):  # type: ignore[misc]
 
     def _ppf(self, q: Array, n: Array, a: Array, b: Array) -> Array:
         q, n, a, b = np.broadcast_arrays(q, n, a, b)
-        low, high = np.zeros(n.shape), n.astype(float)
-        while (unsettled := low < high).any():
-            middle = (low + high)[unsettled] // 2
-            enough = self._cdf(middle, n[unsettled], a[unsettled], b[unsettled]) >= q[unsettled]
-            low[unsettled], high[unsettled] = np.where(
-                enough, [low[unsettled], middle], [middle + 1, high[unsettled]]
-            )
-        return low
+        return whole_quantile(self._cdf, q, n, n, a, b)
 
 
 beta_binomial: Any = _BetaBinomial(name="betabinom")

@@ -17,6 +17,7 @@ from bayeszoo.core.reference import Marginals, PointMass, Reference
 
 
 def update(prior: Dirichlet, data: Counts) -> Dirichlet:
+    """The posterior."""
     return Dirichlet(prior.concentration + data.counts)
 
 
@@ -26,6 +27,7 @@ def _log_beta_ratio(concentration: Array, counts: Array) -> Array:
 
 
 def log_evidence(prior: Dirichlet, data: Counts) -> float:
+    """ln P(rows), summed over the groups."""
     return float(_log_beta_ratio(prior.concentration, data.counts).sum()) + data.log_constant
 
 
@@ -40,6 +42,7 @@ def maximum_likelihood(data: Counts) -> Array:
 
 
 def mean(posterior: Dirichlet) -> Array:
+    """The expected shares, (..., K)."""
     return _shares(posterior.concentration)
 
 
@@ -66,12 +69,14 @@ def one_against_rest(posterior: Dirichlet) -> tuple[Array, Array]:
 
 
 def marginals(posterior: Dirichlet) -> Marginals:
+    """The distribution of each single share."""
     if posterior.concentration.shape[-1] < 2:
         return PointMass(np.ones_like(posterior.concentration))
     return stats.beta(*one_against_rest(posterior))
 
 
 def reference(posterior: Dirichlet, name: str = "p") -> Reference:
+    """The posterior of the variable `name`, for summaries and the check."""
     return Reference({name: marginals(posterior)}, lambda rng, size: {name: draw(posterior, rng, size)})
 
 

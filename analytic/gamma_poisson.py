@@ -18,6 +18,7 @@ from bayeszoo.core.reference import Reference
 
 
 def update(prior: Gamma, data: Events) -> Gamma:
+    """The posterior."""
     return Gamma(prior.shape + data.count, prior.rate + data.exposure)
 
 
@@ -26,6 +27,7 @@ def _log_ratio(shape: Array, rate: Array, count: Array, exposure: Array) -> Arra
 
 
 def log_evidence(prior: Gamma, data: Events) -> float:
+    """ln P(rows), summed over the groups."""
     return float(_log_ratio(prior.shape, prior.rate, data.count, data.exposure).sum()) + data.log_constant
 
 
@@ -35,15 +37,14 @@ def maximum_likelihood(data: Events) -> Array:
         return data.count / data.exposure
 
 
-def mean(posterior: Gamma) -> Array:
-    return posterior.shape / posterior.rate
-
-
 def mode(posterior: Gamma) -> Array:
+    """A shape of 1 or less puts it at 0."""
     return np.maximum(posterior.shape - 1, 0) / posterior.rate
 
 
 def reference(posterior: Gamma, name: str = "rate") -> Reference:
+    """The posterior of the variable `name`, for summaries and the check."""
+
     def draw(rng: np.random.Generator, size: int) -> Draws:
         return {name: rng.gamma(posterior.shape, 1 / posterior.rate, (size, *posterior.shape.shape))}
 

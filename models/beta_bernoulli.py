@@ -52,6 +52,7 @@ def proportions(prior: Dirichlet, data: Counts, finish: Callable[[Array], Draws]
 
 
 def target(prior: Dirichlet, data: Counts) -> Target:
+    """The model on each group's successes and failures, (G, 2)."""
     return proportions(prior, data, lambda log_odds: {"p": expit(log_odds)})
 
 

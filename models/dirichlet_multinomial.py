@@ -53,6 +53,7 @@ def tables(parts: Mapping[str, tuple[Dirichlet, Counts]]) -> Target:
 
 
 def target(prior: Dirichlet, data: Counts) -> Target:
+    """The model on each group's counts, (G, K)."""
     return tables({"p": (prior, data)})
 
 

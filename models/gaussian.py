@@ -70,6 +70,7 @@ def _whitening(scatter: Array, scale: Array, weight: Array) -> Array:
 
 
 def target(prior: GaussianPrior, data: Moments) -> Target:
+    """The whitened model on the moments. It finishes with `mu` and, unless that is known, `cov`."""
     d, (seen, scatter), flat = prior.width, prior.pooled(data), not prior.is_proper
     if flat and not (
         np.all(data.count > 0)

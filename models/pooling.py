@@ -102,6 +102,7 @@ def target(prior: Hyperprior, data: Totals) -> nuts.Target:
 
 
 def sample(prior: Hyperprior, data: Totals, sampling: Sampling) -> Trace:
+    """Joint draws of the groups and of their population's mean and spread."""
     replace(sampling, tune=0).require_room(len(data.events) + 2)
     trace = nuts.sample(target(prior, data), sampling)
     location, spread = trace.draws["location"].ravel(), trace.draws[SPREAD].ravel()

@@ -21,6 +21,7 @@ def _misfit(prior: GaussianPrior, data: Moments) -> Array:
 
 
 def update(prior: GaussianPrior, data: Moments) -> GaussianPrior:
+    """The posterior, in the prior's form."""
     kappa = prior.kappa + data.count
     share = np.divide(prior.kappa, kappa, out=np.ones_like(kappa), where=kappa > 0)[:, None]
     centre = np.where(share < 1, data.mean + share * (prior.mean - data.mean), prior.mean)

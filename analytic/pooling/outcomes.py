@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from bayeszoo.analytic.beta_binomial import whole_quantile
 from bayeszoo.analytic.pooling.posterior import Posterior
 from bayeszoo.core.records import Array
 
@@ -66,7 +67,7 @@ def predictive(posterior: Posterior, seen: Array, size: Array) -> Any:
         first, kind, size = (np.ravel(values) for values in np.broadcast_arrays(*arrays))
         return [first, kind.astype(int), size]
 
-    class Pooled(stats.rv_discrete):  # type: ignore[misc]
+    class Pooled(stats.rv_discrete):
         def _argcheck(self, kind: Array, amount: Array) -> Array:
             return amount >= 0
 
@@ -86,12 +87,8 @@ def predictive(posterior: Posterior, seen: Array, size: Array) -> Any:
         def _ppf(self, q: Array, kind: Array, amount: Array) -> Array:
             shape, (q, kind, amount) = np.broadcast(q, kind, amount).shape, flat(q, kind, amount)
             most = quantiles[kind, -1] * amount
-            low, high = np.zeros(len(q)), np.ceil(most + 6 * np.sqrt(most) + 10 * (amount > 0))
-            while len(open_ := np.flatnonzero(low < high)):
-                middle = (low + high)[open_] // 2
-                enough = cdf(middle, kind[open_], amount[open_]) >= q[open_]
-                low[open_], high[open_] = np.where(enough, [low[open_], middle], [middle + 1, high[open_]])
-            return low.reshape(shape)
+            most = np.ceil(most + 6 * np.sqrt(most) + 10 * (amount > 0))
+            return whole_quantile(cdf, q, most, kind, amount).reshape(shape)
 
         def _stats(self, kind: Array, amount: Array) -> tuple[Array, Array, None, None]:
             mean, variance = arms.mean()[kind.astype(int)], arms.std()[kind.astype(int)] ** 2

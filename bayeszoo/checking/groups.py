@@ -101,8 +101,8 @@ class _Comparison:
         name, groups = reference._compared()[0], len(reference.coords_["group"])
         names = reference._layout.quantities[: reference._layout.size(name)].to_numpy().reshape(groups, -1)
         resolution = np.finfo(np.result_type(sampled.trace_.draws[name].dtype, np.float16)).eps
-        tests = []
-        for part in reference._parts(self.question.of)[: _ROWS // min(groups, FEW_GROUPS)]:
+        parts, tests = reference._parts(self.question.of), []
+        for part in parts[: _ROWS // min(groups, FEW_GROUPS)]:
             among, baseline = self._contenders(reference, part)
             question = part, baseline, self.question.higher_is_better, _LEVELS, among
             if part not in self.exact:
@@ -123,6 +123,10 @@ class _Comparison:
             )
         elif groups > FEW_GROUPS:
             notes += ("The twins' decisions are compared among the baseline and the leading groups.",)
+        if len(self.drawn) < len(parts):
+            notes += (
+                f"Decisions are compared for the first {len(self.drawn)} of {len(parts):,} columns or categories.",
+            )
         together = pd.concat([found.tests, *tests], ignore_index=True)
         return replace(found, tests=together, count=found.count + count, notes=notes)
 

@@ -75,7 +75,8 @@ class Adapter(adapter.Adapter):
         return super().results(model) | {name: _nested(table) for name, table in self._tables(model).items()}
 
     def show(self, model: Any) -> None:
-        found, tables, texts = super().results(model), self._tables(model), {}
+        found, tables = super().results(model), self._tables(model)
+        texts: dict[str, pd.DataFrame] = {}
         summary = found["summary"].drop(columns="mcse_mean", errors="ignore")
         if "groups" in tables:
             texts |= group_tables.decisions(tables["groups"], self.question)

@@ -121,7 +121,7 @@ class DecisionEstimator(StatisticsEstimator):
         if len(parts) == 1:
             return pd.DataFrame(tables[0], index, columns, copy=False)
         (dim,) = self._compared()[1]
-        index = pd.MultiIndex.from_product([as_index(self.coords_[dim]), index], names=[dim, "group"])
+        index = pd.MultiIndex.from_product([as_index(self.coords_[dim])[parts], index], names=[dim, "group"])
         return pd.DataFrame(np.concatenate(tables), index, columns)
 
     def _advised(self, table: pd.DataFrame) -> pd.DataFrame:

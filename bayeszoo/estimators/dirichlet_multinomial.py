@@ -209,7 +209,8 @@ class DirichletMultinomial(GroupedEstimator):
         return self.predict(groups)
 
     def _prior_share(self) -> Draws:
-        return {"p": self.prior_.concentration / self._solve().concentration}
+        varies = len(self.coords_["category"]) > 1
+        return {"p": varies * self.prior_.concentration / self._solve().concentration}
 
     def _describe(self) -> Description:
         notes = ["Only one category is known, so its share is 1. Declare the others in concentration."]

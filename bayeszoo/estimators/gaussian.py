@@ -275,6 +275,7 @@ class Gaussian(GroupedEstimator):
 
     @property
     def n_features_in_(self) -> int:
+        """D, the number of columns."""
         return len(self.coords_["column"])
 
     @property

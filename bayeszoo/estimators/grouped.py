@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayeszoo.core import options
 from bayeszoo.core.errors import InputError, listing
 from bayeszoo.core.records import Array, Draws
+from bayeszoo.core.trace import Trace
 from bayeszoo.estimators import inputs, labels
 from bayeszoo.estimators.base import Description, Seed, interval_levels, require_draws, seed_from
 from bayeszoo.estimators.decision import DecisionEstimator
@@ -89,6 +90,13 @@ class GroupedEstimator(DecisionEstimator):
         rows = self._read_conditions(batch, known)
         y, coords = self._read_outcome(batch, rows.given, known)
         return Encoded(y, rows.weight, rows.coords | coords, rows.group, rows.given)
+
+    def _infer(self, trace: Trace | None = None) -> None:
+        if self.method_ != "analytic" and not group_count(self.coords_):
+            raise InputError(
+                "There are no rows, and so no groups to sample. Leave out groups to sample the prior."
+            )
+        super()._infer(trace)
 
     def _require_groups(self, given: bool) -> None:
         if given != ("group" in self.coords_):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core.errors import InputError
@@ -44,6 +44,14 @@ def _forest(ax: Axes, table: pd.DataFrame, columns: list[str], places: Any, titl
     ax.plot(centre, places, "o", color=SAMPLED, ms=5 if few else 1.5, rasterized=not few)
     ax.set_title(title)
     ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+
+
+def _log_axis(ax: Axes) -> None:
+    ax.set_xscale("log")
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.2 else (1,), numticks=7))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(NullFormatter())
 
 
 def _name_rows(ax: Axes, table: pd.DataFrame) -> None:
@@ -96,7 +104,7 @@ def plot_ranking(model: Any, higher_is_better: bool = True, *, of: Any = None) -
         _forest(estimate, table, ["mean", "eti89_lb", "eti89_ub"], places + (not named), name)
         _forest(rank, table, ["rank", "rank_lb", "rank_ub"], places + (not named), "Rank (1 is best)")
         if table["eti89_lb"].min() > 0 and table["eti89_ub"].max() > 10 * table["eti89_ub"].median():
-            estimate.set_xscale("log")
+            _log_axis(estimate)
         if named:
             _name_rows(estimate, table)
         else:
@@ -122,7 +130,7 @@ def plot_shrinkage(model: Any) -> Figure:
     even = not len(sizes) or sizes.max() < 1.5 * sizes.min()
     x = np.argsort(np.argsort(alone)) + 1 if even else sizes
     figure, ax = plt.subplots(figsize=(6.4, 3.6))
-    dots = {"ms": 3 if many else 5, "rasterized": many}
+    dots: dict[str, Any] = {"ms": 3 if many else 5, "rasterized": many}
     ax.vlines(x, alone, pooled, color=DATA, lw=0.5, alpha=0.3, rasterized=many)
     ax.plot(x, alone, "o", color=DATA, mfc="none", mew=0.6, label="the group alone", **dots)
     ax.plot(x, pooled, "o", color=SAMPLED, label="pooled", **dots)
@@ -131,7 +139,7 @@ def plot_shrinkage(model: Any) -> Figure:
     if even:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     elif sizes.max() > 10 * sizes.min():
-        ax.set_xscale("log")
+        _log_axis(ax)
     figure.legend(loc="outside upper center", ncols=3)
     return figure
 

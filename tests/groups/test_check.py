@@ -57,11 +57,22 @@ def test_many_groups_are_compared_among_the_leaders_and_shown_as_a_ranking():
     assert next(iter(report.tables.values())).index[0] == str(report.reference.rank_groups().index[0])
 
 
+def test_of_many_categories_the_first_are_compared_unless_one_is_named():
+    model, counts = bz.DirichletMultinomial(random_state=0), np.arange(40).reshape(2, 20)
+    report = bz.assert_agrees(model, counts, groups=["a", "b"])
+    assert "first 12 of 20" in report.notes[-1]
+    assert report.tables["The same from the draws"].index[-1] == "11: b"
+    named = bz.assert_agrees(model, counts, groups=["a", "b"], of=19)
+    assert set(decision_tests(named)["quantity"]) == {"p[a, 19]", "p[b, 19]"}
+
+
 def test_a_bad_question_is_refused():
     with pytest.raises(bz.InputError, match="baseline is 'A'"):
         bz.check(bz.BetaBernoulli(), **TEST, baseline="A")
     with pytest.raises(bz.InputError, match="no groups"):
         bz.check(bz.BetaBernoulli(), [1, 0], baseline="A")
+    with pytest.raises(bz.InputError, match="no rows"):
+        bz.check(bz.BetaBernoulli(), [], groups=[])
 
 
 @pytest.mark.slow
