@@ -48,7 +48,7 @@ def _section(report: Report, example: Example | None) -> dict[str, Any]:
     return {
         "report": report,
         "example": example,
-        "concept": concept_of(report.reference),
+        "concept": report.concept or concept_of(report.reference),
         "table": _table(report.table),
         "tables": {title: _table(table) for title, table in report.tables.items()},
         "plots": plots,

@@ -11,7 +11,7 @@ from bayeszoo.checking.verdict import Decision
 from bayeszoo.core import options
 from bayeszoo.estimators.base import Description
 from bayeszoo.io.atomic import PathLike, write_atomically
-from bayeszoo.registry import concept_of
+from bayeszoo.registry import Concept, concept_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,6 +39,8 @@ class Report:
     notes: tuple[str, ...] = ()
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     supplied: bool = False
+    #: What the page is about, where that is not the reference's own concept.
+    concept: Concept | None = None
 
     @classmethod
     def of(
