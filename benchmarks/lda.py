@@ -1,9 +1,10 @@
 """Topic models against tomotopy and scikit-learn. One evaluator scores everybody's topics.
 
-    python -m benchmarks.lda [gibbs] [variational] [memory] [whole] [--corpus ap] [--topics 20 100]
+    python -m benchmarks.lda [gibbs] [variational] [memory] [workers] [whole] [--corpus ap] [--topics 20 100]
 
 A tenth of the documents is held out, and the priors are fixed at 0.1 and 0.01. Our times are those of the
-whole `fit`, with warm caches; the peers' are those of their training call alone.
+whole `fit`, with warm caches; the peers' are those of their training call alone. To reach a peer's perplexity we
+try ever longer fits, and report the first that does. Our rate counts the tokens of both chains.
 """
 
 import argparse
@@ -57,12 +58,13 @@ def tomotopy_model(counts, topics):
 
 
 def first_to_reach(corpus, topics, goal, settings):
-    """The time and a description of the first fit whose perplexity is at most `goal`."""
+    """The time and a description of the first fit whose perplexity is at most `goal`, or of the last."""
     for options in settings:
         seconds, model = timed(lambda options=options: ours(split(corpus)[0], topics, **options))
         if (reached := perplexity(corpus, model.topic_word_)) <= goal:
-            return seconds, f"ours: {reached:,.0f} with {', '.join(f'{k}={v}' for k, v in options.items())}"
-    return np.inf, "not reached"
+            break
+    how = f"ours: {reached:,.0f} with {', '.join(f'{k}={v}' for k, v in options.items())}"
+    return seconds, how + ", NOT REACHED" * (reached > goal)
 
 
 def gibbs(corpus, topics, options):
@@ -80,19 +82,19 @@ def gibbs(corpus, topics, options):
     ]
 
     ours(train[:50], topics, sweeps=8)
-    seconds, _ = timed(lambda: ours(train, topics, sweeps=options.sweeps))
+    goal, ladder = perplexity(corpus, table), ({"sweeps": n, "draws": 1} for n in options.ladder)
+    seconds, _ = timed(lambda: ours(train, topics, sweeps=options.sweeps, draws=1))
     rates = (
         np.array([2 * options.sweeps / seconds, (options.peer_sweeps - 5) / peer_seconds]) * train.sum() / 1e6
     )
     row(f"{corpus}, {topics} topics: tokens a second", *rates, "M", 2, higher=True)
-    goal = perplexity(corpus, table)
-    ladder = ({"sweeps": n, "draws": 1} for n in (30, 45, 60, 80, 100, 130, 160, 200, 250, 320, 400, 500))
     seconds, how = first_to_reach(corpus, topics, goal, ladder)
     work = f"{corpus}, {topics} topics: to {goal:,.0f}, tomotopy's after {options.peer_sweeps} sweeps ({how})"
     row(work, seconds, peer_seconds, "s", 3)
 
 
 def variational(corpus, topics, options):
+    from sklearn.base import clone
     from sklearn.decomposition import LatentDirichletAllocation
 
     train = split(corpus)[0]
@@ -104,9 +106,10 @@ def variational(corpus, topics, options):
         n_jobs=cores(),
         random_state=0,
     )
+    clone(peer).set_params(max_iter=1).fit(train[:10])  # Starts its worker processes.
     peer_seconds, _ = timed(lambda: peer.fit(train))
     goal = perplexity(corpus, peer.components_)
-    ours(train[:50], topics, method="analytic", max_iter=1)
+    warm_up(corpus)
     seconds, how = first_to_reach(
         corpus, topics, goal, ({"method": "analytic", "max_iter": n} for n in (1, 4, 16, 64))
     )
@@ -172,6 +175,38 @@ def memory(corpus, topics, options):
     row(f"{corpus}, {topics} topics: with them, of {point:,.0f} MB each", sizes["fit"], sizes["peer"], "MB")
 
 
+def workers(corpus, topics, options):
+    """Variational EM on four copies of the corpus: two Dask workers of one thread each, against one."""
+    import dask.array as da
+    from distributed import LocalCluster
+    from scipy import sparse
+
+    counts, seconds = sparse.vstack([split(corpus)[0]] * 4, "csr"), []
+    for count in (2, 1):
+        settings = {"host": "127.0.0.1", "dashboard_address": None, "env": {"LOKY_MAX_CPU_COUNT": "1"}}
+        with (
+            LocalCluster(n_workers=count, threads_per_worker=1, **settings) as cluster,
+            cluster.get_client() as client,
+        ):
+            client.run(warm_up, corpus)
+            X = da.from_array(counts, (counts.shape[0] // 2, -1), asarray=False, meta=counts[:0]).persist()
+            seconds.append(timed(lambda X=X: ours(X, topics, method="analytic", max_iter=10))[0])
+    row(f"4 x {corpus}, {topics} topics: two Dask workers against one", *seconds, "s")
+    warm_up(corpus)
+    in_memory = timed(lambda: ours(counts, topics, method="analytic", max_iter=10))[0]
+    row(
+        f"4 x {corpus}, {topics} topics: two Dask workers against two threads in memory",
+        seconds[0],
+        in_memory,
+        "s",
+    )
+
+
+def warm_up(corpus):
+    with warnings.catch_warnings(action="ignore"):
+        ours(split(corpus)[0][:50], 2, method="analytic", max_iter=1)
+
+
 def whole(corpus, topics, options):
     """The command line from start to end, under the defaults."""
     for command, cold in (("fit", False), ("fit", True), ("fit --method analytic", False), ("check", False)):
@@ -192,12 +227,15 @@ def whole(corpus, topics, options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (gibbs, variational, memory, whole)}
+    parts = {part.__name__: part for part in (gibbs, variational, memory, workers, whole)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=list(parts))
     parser.add_argument("--corpus", nargs="+", choices=list(CORPORA), default=list(CORPORA))
     parser.add_argument("--topics", nargs="+", type=int, default=[20, 100, 500])
     parser.add_argument("--sweeps", type=int, default=500, help="ours, for the rate and the memory")
+    parser.add_argument(
+        "--ladder", nargs="+", type=int, default=[70, 100, 140, 200, 280, 400, 560], help="our sweeps"
+    )
     parser.add_argument("--peer-sweeps", type=int, default=500)
     parser.add_argument("--peer-passes", type=int, default=30)
     given = parser.parse_args()

@@ -26,12 +26,13 @@ _NOISE = 0.1
 def _seeded(shards: Shards, topics: int, rng: np.random.Generator) -> Array:
     """Topics (V, K) near the corpus's word frequencies, each drawn a little towards three documents."""
     tokens = shards.frequency.sum()
-    table = 1 + _NOISE * rng.standard_exponential((len(shards.frequency), topics))
-    table *= (shards.frequency / tokens)[:, None]
+    table = rng.standard_exponential((len(shards.frequency), topics), np.float32)
+    table += 1 / _NOISE
+    table *= (_NOISE * shards.frequency / tokens).astype(np.float32)[:, None]
     chosen = rng.choice(np.flatnonzero(shards.lengths), 3 * topics)
     seeds = shards.rows(chosen).tocoo()
     np.add.at(table, (seeds.col, seeds.row % topics), _NOISE * seeds.data / shards.lengths[chosen[seeds.row]])
-    table *= tokens / topics
+    table *= np.float32(tokens / topics)
     return table
 
 
@@ -39,7 +40,7 @@ def _smoothed(counts: Array, smoothing: float, topics: int) -> Array:
     """Counts (n, K) or (n, 1) plus a constant, as a padded table in single precision."""
     table = zeros(len(counts), topics, np.float32)
     thread_map(
-        lambda rows: np.add(counts[rows], smoothing, out=table[rows, :topics]),
+        lambda rows: np.add(counts[rows], smoothing, out=table[rows, :topics], dtype=np.float32),
         blocks(len(counts), 2**18 // topics + 1),
     )
     return table
@@ -98,8 +99,9 @@ def start(prior: Prior, shards: Shards, rng: np.random.Generator) -> Array:
         words = _improve(
             shards, _seeded(shards, with_spares(prior.topics), rng), beta, _PASSES_WITH_SPARES, done
         )
+        words = words.astype(np.float32)
         labels = merged_labels(_gram(words), shards.advance(_doc_gram)[0], prior.topics)
-        merge = np.eye(prior.topics)[labels]
+        merge = np.eye(prior.topics, dtype=np.float32)[labels]
         shards.advance(_merge, merge)
         words = words @ merge
         return _improve(shards, words, beta, _PASSES, done)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numba
 import numpy as np
+from numpy import uint64
 from scipy import sparse
 from scipy.special import digamma, gammaln, polygamma
 
-from bayeszoo.core.lda.lanes import WIDTH, doubled, lane_sum, load, spread, store, zeros
+from bayeszoo.core.lda.lanes import WIDTH, doubled, lane_sum, load, prefetch, spread, store, zeros
 from bayeszoo.core.lda.prior import HYPER_RATE
 from bayeszoo.core.lda.scoring import canonical, row_blocks
 from bayeszoo.core.records import Array
@@ -20,7 +21,7 @@ kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "ar
 _FLOOR = -230.0
 _TINY = math.exp(_FLOOR)
 _SMALLEST_PRIOR = 1e-5
-_ENTRIES_AT_ONCE = 16
+_ENTRIES_AT_ONCE, _LOOK_AHEAD = 16, 4
 
 
 @kernel
@@ -83,23 +84,31 @@ def _weigh_rows(counts: Array, prior: Array, psi_total: Array, out: Array, scale
 
 
 @kernel
-def _share_out(columns: Array, counts: Array, own: Array, other: Array, out: Array, ratios: Array) -> None:
-    """One row's expected tokens by topic, `out` (always float64), and each of its entries' n / S, `ratios`."""
+def _share_out(
+    columns: Array, counts: Array, first: int, stop: int, own: Array, other: Array, out: Array, ratios: Array
+) -> None:
+    """For the row with the entries first:stop, its expected tokens by topic, `out`, and each n / S, `ratios`.
+
+    Both are float64, whatever the weights are.
+    """
     padded, number = len(own), own.dtype.type
     for k in range(0, padded, WIDTH):
         store(out, k, spread(0.0))
-    # A few entries at a time: their rows are fetched together, and are still cached when they are added up.
-    for first in range(0, len(columns), _ENTRIES_AT_ONCE):
-        entries = range(np.uint64(first), np.uint64(min(first + _ENTRIES_AT_ONCE, len(columns))))
+    # A few entries at a time, so that their rows of `other` are still cached when they are added up.
+    for start in range(first, stop, _ENTRIES_AT_ONCE):
+        entries = range(start, min(start + _ENTRIES_AT_ONCE, stop))
         for j in entries:
-            row, products = np.intp(columns[j]) * padded, spread(number(0))
+            row, products = np.intp(columns[uint64(j)]) * padded, spread(number(0))
+            ahead = np.intp(columns[uint64(min(j + _LOOK_AHEAD, len(columns) - 1))]) * padded
             for k in range(0, padded, WIDTH):
                 products = products + load(own, k) * load(other, row + k)
-            ratios[j] = number(counts[j]) / lane_sum(products)
+                prefetch(other, ahead + k)
+            ratios[uint64(j - first)] = number(counts[uint64(j)]) / lane_sum(products)
         for k in range(0, padded, WIDTH):
             total = load(out, k)
             for j in entries:
-                total = total + doubled(spread(ratios[j]) * load(other, np.intp(columns[j]) * padded + k))
+                weights = load(other, np.intp(columns[uint64(j)]) * padded + k)
+                total = total + spread(ratios[uint64(j - first)]) * doubled(weights)
             store(out, k, total)
     for k in range(0, padded, WIDTH):
         store(out, k, load(out, k) * doubled(load(own, k)))
@@ -109,10 +118,10 @@ def _share_out(columns: Array, counts: Array, own: Array, other: Array, out: Arr
 def _expect_rows(
     starts: Array, columns: Array, counts: Array, own: Array, other: Array, with_logs: bool, out: Array
 ) -> float:
-    ratios, new, logs = np.empty(len(other), own.dtype), np.empty(own.shape[1]), 0.0
+    ratios, new, logs = np.empty(len(other)), np.empty(own.shape[1]), 0.0
     for row in range(len(out)):
         first, stop = starts[row], starts[row + 1]
-        _share_out(columns[first:stop], counts[first:stop], own[row], other, new, ratios)
+        _share_out(columns, counts, first, stop, own[row], other, new, ratios)
         for k in range(out.shape[1]):
             out[row, k] = new[k]
         for j in range((stop - first) * with_logs):
@@ -138,7 +147,7 @@ def _settle_rows(
         first, stop = starts[row], starts[row + 1]
         for _ in range(rounds):
             _weigh(doc_counts[row], alpha, nothing, empty, np.bool_(False), own)
-            _share_out(columns[first:stop], counts[first:stop], own, words, new, ratios)
+            _share_out(columns, counts, first, stop, own, words, new, ratios)
             change = 0.0
             for k in range(topics):
                 change += abs(new[k] - doc_counts[row, k])

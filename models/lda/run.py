@@ -15,7 +15,7 @@ from bayeszoo.models.lda.averages import Averager
 from bayeszoo.models.lda.chain import Chain, Tokens
 
 _SWEEPS_A_SURVEY = 5
-_STATES_AVERAGED = 100
+_STATES_AVERAGED = 50
 
 
 @dataclass(frozen=True)

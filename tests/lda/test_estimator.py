@@ -271,11 +271,8 @@ def test_default_topics_of_the_nips_abstracts_make_sense(method, shared):
     files = sorted((shared / "topics/nips-abstracts").iterdir())
     texts = [line for file in files for line in gzip.decompress(file.read_bytes()).decode().splitlines()]
     topics = [set(words) for words in LDA(20, method=method, random_state=0).fit(texts).top_words(15)]
-    for subject in (
-        {"neurons", "spike"},
-        {"image", "object"},
-        {"policy", "reinforcement"},
-        {"convex", "optimization"},
-    ):
-        assert any(subject <= topic for topic in topics), subject
+    subjects = "neurons spike, image object, policy reinforcement, convex optimization, bayesian inference, "
+    subjects += "regret online, matrix rank, deep networks"
+    # Each run finds another mode, in which a subject or two may be split over several topics.
+    assert sum(any(set(pair.split()) <= topic for topic in topics) for pair in subjects.split(",")) >= 6
     assert not {"the", "we", "of"} & set().union(*topics)

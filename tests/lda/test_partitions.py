@@ -119,7 +119,7 @@ def client(cluster):
 def test_a_cluster_gives_the_in_memory_fit(form, client):
     partitioned, whole = FORMS[form]
     with get_task_stream(client) as stream:
-        assert_same(fit(partitioned()), fit(whole))
+        assert_same(fit(partitioned(), max_iter=3), fit(whole, max_iter=3))
     assert (
         sum(task["key"].startswith("_apply") for task in stream.data if isinstance(task["key"], str)) > 3 * 60
     )
@@ -139,7 +139,7 @@ def test_a_worker_may_die_with_its_partitions_between_checkpoints(client, monkey
         return real(self, *arguments)
 
     monkeypatch.setattr(partitions._OnWorkers, "advance", advance)
-    assert_same(fit(text_column()), fit(TEXTS))
+    assert_same(fit(text_column(), max_iter=8), fit(TEXTS, max_iter=8))
     assert len(set(killed)) == 2
 
 

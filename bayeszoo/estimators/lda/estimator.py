@@ -76,7 +76,7 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
         min_df: float | None = None,
         max_df: float | None = None,
         sweeps: int | None = None,
-        trace_megabytes: float = 128,
+        trace_megabytes: float = 40,
         max_iter: int = 300,
         tol: float = 1e-3,
         total_samples: int | None = None,

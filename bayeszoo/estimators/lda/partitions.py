@@ -17,7 +17,7 @@ from bayeszoo.estimators.labels import Labels
 from bayeszoo.estimators.lda import documents
 from bayeszoo.estimators.lda.documents import Documents
 from bayeszoo.estimators.lda.vocabulary import Census
-from bayeszoo.estimators.parts import dask_parts, tree_reduce
+from bayeszoo.estimators.parts import dask_parts, tree_merge, tree_reduce
 
 #: To rebuild a lost partition, Dask keeps every table of topics since the documents' state was last fetched.
 _STEPS_A_CHECKPOINT = 10
@@ -48,13 +48,6 @@ def _fetch(tasks: Iterable[Any]) -> tuple[Any, ...]:
     import dask
 
     return dask.compute(*tasks)
-
-
-def tree_merge(parts: list[Any], merge: Any) -> Any:
-    half = len(parts) // 2
-    return (
-        _task(merge, tree_merge(parts[:half], merge), tree_merge(parts[half:], merge)) if half else parts[0]
-    )
 
 
 # What the workers run.
