@@ -43,25 +43,20 @@ def sample(
         progress.task("Sampling", sampling.chains * (sampling.tune + sampling.draws)) as update,
         pytensor.config.change_flags(mode="FAST_COMPILE"),
     ):
-        try:
-            tree = pm.sample(
-                sampling.draws,
-                tune=sampling.tune,
-                chains=sampling.chains,
-                random_seed=sampling.seed,
-                model=model,
-                step=step,
-                initvals=starts,
-                var_names=names,
-                cores=1,
-                quiet=True,
-                compute_convergence_checks=False,
-                callback=lambda trace, draw: update(next(steps)),
-            )
-        except ValueError as error:
-            if "Not enough samples" in str(error):  # PyMC's answer to Ctrl-C in the first warm-up.
-                raise KeyboardInterrupt from None
-            raise
+        tree = pm.sample(
+            sampling.draws,
+            tune=sampling.tune,
+            chains=sampling.chains,
+            random_seed=sampling.seed,
+            model=model,
+            step=step,
+            initvals=starts,
+            var_names=names,
+            cores=1,
+            quiet=True,
+            compute_convergence_checks=False,
+            callback=lambda trace, draw: update(next(steps)),
+        )
     if next(steps) <= sampling.chains * (sampling.tune + sampling.draws):
         raise KeyboardInterrupt  # PyMC swallows Ctrl-C and returns what it has.
     stats = tree["sample_stats"].data_vars if "sample_stats" in tree else {}
