@@ -1,6 +1,6 @@
 """From users' lists, arrays and frames to checked arrays, with errors that name the column and the row."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,7 +81,7 @@ class Batch:
         """Some rows, by position."""
         return Batch({name: getattr(table, "iloc", table)[rows] for name, table in self.tables.items()})
 
-    def split(self) -> list["Batch"]:
+    def split(self) -> Iterable["Batch"]:
         """Blocks of rows whose temporary arrays stay far smaller than the input."""
         width = sum(
             table.shape[1] if isinstance(table, pd.DataFrame) else 1 for table in self.tables.values()
@@ -92,7 +92,7 @@ class Batch:
         ]
         cell = np.mean([getattr(dtype, "itemsize", 8) for dtype in dtypes] or [8])
         size = int(np.clip(len(self) * min(cell, 8) / 512, max(2**16 // (width + 7), 256), 2**17))
-        return [self.take(rows) for rows in blocks(len(self), size)] if len(self) > size else [self]
+        return map(self.take, blocks(len(self), size)) if len(self) > size else [self]
 
     def column(self, name: str) -> pd.Series:
         """An argument that must be one column."""

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import subprocess
@@ -69,6 +70,33 @@ def test_fit_save_and_predict_keep_labels_as_text(cli):
     assert table["expected"].tolist() == pytest.approx([4.4, 0.6, 4.4, 1.8])
     assert (table["lower"] <= table["expected"]).all()
     assert (table["log_predictive"] < 0).all()
+
+
+def test_predict_takes_other_columns_and_keeps_awkward_text(cli, tmp_path):
+    cli("fit gamma-poisson counts.csv -c n --rate 1 --save m.nc")
+    notes = ['a "b", c', "two\nlines", "@sum(1)", "-1+1", "\x1b[31mred"]
+    pd.DataFrame({"=note": notes, "days": [1, 2, 3, 4, 5]}).to_csv("new.csv", index=False)
+    table = pd.read_csv(io.StringIO(cli("predict m.nc new.csv --exposure days").out))
+    assert table["'=note"].tolist() == [*notes[:2], "'@sum(1)", "'-1+1", notes[4]]
+    assert table["expected"].tolist() == pytest.approx(13 / 5 * table["days"])
+    assert "does not apply" in cli("predict m.nc new.csv --trials 3", 2).err
+    assert "The output is CSV" in cli("predict m.nc new.csv -o out.xlsx", 2).err
+
+
+def test_labels_stay_text_in_the_terminal_and_the_report(cli, tmp_path):
+    sites = ["<b>$\\nonsense{$", "\x1b[2Jwipe"]
+    pd.DataFrame({"site": sites * 2, "n": [3, 0, 7, 2]}).to_csv("odd.csv", index=False)
+    out = cli("check gamma-poisson odd.csv -c n --groups site --report out.html --seed 0").out
+    assert sites[0] in out
+    assert "\x1b" not in out
+    page = (tmp_path / "out.html").read_text()
+    assert "&lt;b&gt;$" in page
+    assert "<b>$" not in page
+
+
+def test_a_file_without_rows_is_no_fit(cli, tmp_path):
+    (tmp_path / "names.csv").write_text("n,site\n,\n")
+    assert "no rows" in cli("fit gamma-poisson names.csv -c n", 2).err
 
 
 def test_unnamed_columns_are_chosen_aloud(cli):

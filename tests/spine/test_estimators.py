@@ -101,6 +101,22 @@ def test_an_unknown_group_gets_the_nearest_name():
         bz.GammaPoisson().fit([1, 2], groups=["north", "south"]).predict(["North"])
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "is_data"),
+    [
+        ("case", np.arange(1, 31), False),
+        ("patient", np.arange(5001, 5031), False),
+        ("order_no", np.arange(30) ** 2, False),
+        ("year", np.arange(1990, 2020), True),
+        ("age", np.arange(20, 50), True),
+        ("visits", np.arange(30) ** 2, True),
+    ],
+)
+def test_an_identifier_is_not_fitted_unnoticed(name, values, is_data, recwarn):
+    bz.Gaussian().fit(pd.DataFrame({name: values, "x": np.sin(np.arange(30))}))
+    assert [name in str(found.message) for found in recwarn] == ([] if is_data else [True])
+
+
 def test_the_description_says_when_the_prior_supplies_much():
     assert "the prior supplies up to 50%" in bz.BetaBernoulli().fit([1, 0])._describe().notes[0]
     assert not bz.BetaBernoulli().fit([1, 0] * 50)._describe().notes

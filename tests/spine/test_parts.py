@@ -10,7 +10,8 @@ import pytest
 
 import bayeszoo as bz
 from bayeszoo.cli.main import run
-from bayeszoo.io.table import Table, formats
+from bayeszoo.estimators import statistics
+from bayeszoo.io.table import Table, formats, parquet
 from bayeszoo.io.table.selection import Selection
 
 RNG = np.random.default_rng(0)
@@ -52,6 +53,31 @@ def test_a_scanned_file_gives_the_in_memory_fit(name, tmp_path, monkeypatch):
     assert_same(name, table)
 
 
+@every_fit
+def test_scanned_parquet_gives_the_in_memory_fit(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "CHUNK_CELLS", 800)
+    monkeypatch.setattr(statistics, "_STREAMED_ROWS", 64)
+    FRAME.to_parquet(tmp_path / "data.parquet", row_group_size=70)
+    assert_same(name, bz.scan_table(tmp_path / "data.parquet"))
+
+
+def test_a_streamed_group_whose_rows_are_all_dropped_is_no_group(tmp_path):
+    frame = pd.DataFrame({"n": [1, None, 3, 4], "site": ["b", "c", None, "a"]})
+    frame.to_parquet(tmp_path / "data.parquet")
+    table = bz.scan_table(tmp_path / "data.parquet")
+    with pytest.warns(bz.DataWarning, match="2 of 4 rows"):
+        model = bz.GammaPoisson(rate=1, missing="drop").fit(table["n"], groups=table["site"])
+    assert model.summary()["mean"].to_dict() == {"rate[a]": 2.5, "rate[b]": 1}
+
+
+def test_columns_of_many_small_parquet_files_stay_together_under_dask(tmp_path):
+    import dask.dataframe as dd
+
+    for k in range(12):
+        FRAME[50 * k : 50 * k + 50].to_parquet(tmp_path / f"part{k:02}.parquet")
+    assert_same("linear", dd.read_parquet(tmp_path))
+
+
 def test_the_cli_streams_a_large_file_and_still_gives_a_verdict(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(Table, "is_large", True)
     monkeypatch.setattr(Selection, "compute", None)
@@ -88,7 +114,8 @@ def partitioned(before=lambda part: part):
 
 @pytest.mark.slow
 @every_fit
-def test_a_cluster_gives_the_in_memory_fit(name, client):
+def test_a_cluster_gives_the_in_memory_fit(name, client, monkeypatch):
+    monkeypatch.setattr(statistics, "_FIRST_ROWS", 100)
     assert_same(name, partitioned())
 
 

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -45,18 +44,31 @@ def test_partial_fit_goes_on_after_loading(tmp_path):
     )
 
 
-def test_a_failed_save_leaves_the_old_file_and_nothing_else(saved, monkeypatch):
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits and signals")
+def test_a_full_disk_or_a_crash_leaves_the_old_file_whole(saved):
     _, path = saved
     before = path.read_bytes()
-
-    def full_disk(descriptor):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match="No space"):
-        bz.GammaPoisson().fit([1]).save(path)
+    code = """
+import os, resource, signal, bayeszoo as bz
+model = bz.GammaPoisson().fit([1])
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
+try:
+    model.save("model.nc")
+except OSError as error:
+    print(error.filename, *os.listdir(), flush=True)
+signal.signal(signal.SIGXFSZ, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+model.save("model.nc")
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=path.parent, capture_output=True, text=True)
+    assert (done.stdout, done.returncode) == ("model.nc model.nc\n", -9)
     assert path.read_bytes() == before
-    assert os.listdir(path.parent) == ["model.nc"]
+
+
+def test_a_fit_of_many_variables_comes_back(saved, monkeypatch):
+    model, path = saved
+    monkeypatch.setattr("bayeszoo.io.saved.MAX_NAMED_VARIABLES", 0)
+    model.save(path)
+    xr.testing.assert_identical(bz.load(path).idata_, model.idata_)
 
 
 def test_truncated_damaged_foreign_and_newer_files_are_refused(saved):

@@ -1,5 +1,6 @@
 import csv
 import gzip
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayeszoo as bz
-from bayeszoo.io.table import Table, formats
+from bayeszoo.io.table import Table, formats, parquet
 
 CLEAN = "site,weight,n,ok\nZürich,1.5,1200,yes\nOslo,22.25,7,no\nOslo,3,0,yes\nZürich,-4.75,15,no\n"
 EXPECTED = pd.DataFrame(
@@ -54,6 +55,8 @@ def read(tmp_path):
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("-", "\N{MINUS SIGN}"),
         CLEAN + "Source: our own survey\n",
+        f"```csv\n{CLEAN}```\n",
+        CLEAN.replace("-4.75", "4.75-"),
     ],
 )
 def test_a_file_as_people_save_it_gives_the_clean_table(read, content):
@@ -65,6 +68,22 @@ def test_excel_and_parquet(tmp_path):
     EXPECTED.to_parquet(tmp_path / "a.parquet")
     for name in ("a.xlsx", "a.parquet"):
         pd.testing.assert_frame_equal(bz.read_table(tmp_path / name), EXPECTED)
+
+
+def test_parquet_of_any_row_groups_comes_in_even_chunks_with_plain_types(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "CHUNK_CELLS", 400)
+    frame = pd.DataFrame({"price": [Decimal(k) / 4 for k in range(1000)], "zip": range(1000)})
+    for rows in (7, 1000):
+        frame.to_parquet(tmp_path / "a.parquet", row_group_size=rows)
+        *sizes, _ = map(len, Table(tmp_path / "a.parquet").chunks())
+        assert 50 <= min(sizes) <= max(sizes) <= 150
+        table = bz.read_table(tmp_path / "a.parquet", text=["zip"])
+        pd.testing.assert_frame_equal(table, frame.astype({"price": float, "zip": "str"}))
+
+
+def test_a_note_in_a_cell_below_the_table_is_left_out_aloud(read):
+    with pytest.warns(bz.DataWarning, match="line 7, which holds a note"):
+        pd.testing.assert_frame_equal(read(CLEAN + ",,,\nFigures are provisional,,,\n"), EXPECTED)
 
 
 def test_a_row_of_totals_is_left_out_aloud(read):
@@ -84,6 +103,15 @@ def test_a_row_of_totals_is_left_out_aloud(read):
         ("1 NA ? 4", [1, None, None, 4]),
         ("01234 99999 01234 20000", ["01234", "99999", "01234", "20000"]),
         ("5% 12.5% 0% 100%", [0.05, 0.125, 0, 1]),
+        ("é é e\N{COMBINING ACUTE ACCENT} b", ["é", "é", "é", "b"]),
+        ("1.5kg 2.25kg NA 3kg", [1.5, 2.25, None, 3]),
+        ("5mg 10mg 5mg 20mg", ["5mg", "10mg", "5mg", "20mg"]),
+        ("9007199254740993 9007199254740992 1 2", [2**53 + 1, 2**53, 1, 2]),
+        ("9007199254740993 NA 1 2", [2**53 + 1, None, 1, 2]),
+        (
+            "12345678901234567890123 12345678901234567890124",
+            ["12345678901234567890123", "12345678901234567890124"],
+        ),
         ("$5 ($2.50) 1e3 +4", [5, -2.5, 1000, 4]),
     ],
 )
@@ -118,6 +146,10 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, messa
     [
         ("", "empty"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 has 3 cells"),
+        ('a,b\n1,x\n2,"y\n3,x\n4,y\n', "Line 3: the quotation mark before 'y' is never closed"),
+        ("a,b\n1,x\n2,#REF!\n3,x\n", "line 3: '#REF!' is a spreadsheet's error"),
+        ("a,b\n1,Mild\n2,Mild.\n3,Mild\n", "line 3: 'Mild.' and 'Mild' may be one label"),
+        ("a,b\n1,1.5 kg\n2,2.5 kg\n3,700 g\n4,3.1 kg\n", "line 4: '700 g' is not a number"),
         ("a,a\n1,2\n", "two columns 'a'"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "not"),
         (gzip.compress(CLEAN.encode())[:40], "cannot be read"),
@@ -136,8 +168,8 @@ def test_files_without_names_lose_no_row(read):
 
 def test_gaps_in_a_single_column_are_never_dropped_silently(read):
     assert read('n\n1\n""\n3\n')["n"].isna().tolist() == [False, True, False]
-    with pytest.warns(bz.DataWarning, match="1 empty lines"):
-        assert read("n\n1\n\n3\n\n")["n"].tolist() == [1, 3]
+    with pytest.warns(bz.DataWarning, match="2 empty lines"):
+        assert read("n\n1\n\n \n3\n\n")["n"].tolist() == [1, 3]
 
 
 def test_chunks_keep_their_types_and_line_numbers(tmp_path, monkeypatch):
