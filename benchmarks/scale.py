@@ -2,7 +2,7 @@
 
     python -m benchmarks.scale [streaming] [command] [workers] [text]
 
-The first run writes 100 million rows, 1.4 GB, to a folder in the system's temporary directory. Linux only.
+The first run writes 100 million rows, 1.6 GB, to a folder in the system's temporary directory. Linux only.
 """
 
 import tempfile
