@@ -21,7 +21,7 @@ import pyagrum as gum
 
 import bayeszoo as bz
 from bayeszoo.core.threads import cores
-from benchmarks.harness import best_time, fresh, main, row, timed
+from benchmarks.harness import Run, best_time, fresh, main, row, timed
 
 FOLDER = Path(
     os.environ.get("NETWORKS", Path(__file__).resolve().parents[2] / "shared" / "data" / "networks")
@@ -95,20 +95,20 @@ def others() -> None:
 
 
 def munin1() -> None:
-    """Fresh processes, for the peak memory. Each side times its second query."""
-    first, second = leaves("munin1", 2).to_dict("records")
-    ending = (
-        f"\nask({first})\nimport time\nt = time.perf_counter()\nask({second})\nprint(time.perf_counter() - t)"
-    )
-    ours = fresh(f"import bayeszoo as bz\nask = bz.read_network({path('munin1')!r}).marginals{ending}")
-    theirs = [
-        fresh(
-            f"import pyagrum as gum\ngum.setNumberOfThreads({cores()})\nbn = gum.loadBN({path('munin1')!r})\n"
+    """One query in a fresh process, for the peak memory. Only pyAgrum's faster engine is also tried on one thread."""
+    (case,), file = leaves("munin1", 1).to_dict("records"), path("munin1")
+    ending = f"\nimport time\nt = time.perf_counter()\nask({case})\nprint(time.perf_counter() - t)"
+
+    def peer(kind: str, threads: int) -> Run:
+        return fresh(
+            f"import pyagrum as gum\ngum.setNumberOfThreads({threads})\nbn = gum.loadBN({file!r})\n"
             f"ie = gum.{kind}(bn)\ndef ask(e): ie.updateEvidence(e); ie.makeInference(); "
             f"return [ie.posterior(n) for n in bn.nodes()]{ending}"
         )
-        for kind in ENGINES
-    ]
+
+    ours = fresh(f"import bayeszoo as bz\nask = bz.read_network({file!r}).marginals{ending}")
+    by_engine = {kind: peer(kind, cores()) for kind in ENGINES}
+    theirs = [*by_engine.values(), peer(min(ENGINES, key=lambda kind: by_engine[kind].result), 1)]
     best = min(run.result for run in theirs)
     row("All marginals, munin1", ours.result, best, "s", 5)
     row("Peak memory, munin1", ours.megabytes, min(run.megabytes for run in theirs), "MB", 1)
@@ -147,13 +147,17 @@ def first_query() -> None:
 
 
 def process() -> None:
-    """A whole script, imports included."""
+    """A new process, in which Numba must start and load the cached kernels, and then the same with its imports."""
     file, evidence = path("alarm"), {"CVP": "LOW"}
-    ours = f"import bayeszoo as bz\nbz.read_network({file!r}).query('BP', {evidence})"
-    theirs = f"import pyagrum as gum\ngum.getPosterior(gum.loadBN({file!r}), target='BP', evs={evidence})"
-    peer = min(fresh(theirs).seconds for _ in range(3))
-    row("New process, alarm", min(fresh(ours).seconds for _ in range(3)), peer, "s")
-    row("New process and empty caches, alarm", fresh(ours, cold=True).seconds, peer, "s")
+    script = "{}\nimport time\nt = time.perf_counter()\n{}\nprint(time.perf_counter() - t)".format
+    code = script("from bayeszoo import read_network", f"read_network({file!r}).query('BP', {evidence})")
+    peer = script(
+        "import pyagrum as gum", f"gum.getPosterior(gum.loadBN({file!r}), target='BP', evs={evidence})"
+    )
+    ours, theirs = (min((fresh(one) for _ in range(3)), key=lambda run: run.seconds) for one in (code, peer))
+    row("Read and first query in a new process, alarm", 1e3 * ours.result, 1e3 * theirs.result, "ms", 1)
+    row("That whole process, imports included", ours.seconds, theirs.seconds, "s")
+    row("That process with empty caches", fresh(code, cold=True).seconds, theirs.seconds, "s")
 
 
 def _least_ess(states: np.ndarray, exact: list[list[float]]) -> float:
@@ -168,54 +172,46 @@ def _least_ess(states: np.ndarray, exact: list[list[float]]) -> float:
     )
 
 
-def sampler() -> None:
-    """Both run `to_pymc`'s model, and PyMC's own clock leaves out their compilation."""
+def _effective_draws(name: str) -> None:
     import pymc as pm
 
+    network, (case,) = (
+        bz.read_network(path(name)).set_params(random_state=0),
+        leaves(name, 1).to_dict("records"),
+    )
+    model, exact = network.to_pymc(evidence=case), network.marginals(case)
+    free = [variable.name for variable in model.free_RVs]
+    truth, blocked = [list(exact[node].values()) for node in free], network.gibbs_step(model, case)
+    options = {"chains": 2, "cores": 1, "quiet": True, "compute_convergence_checks": False, "random_seed": 0}
+    starts = blocked.starts(2, np.random.default_rng(0))
+
+    def rate(step: Any, draws: int) -> float:
+        drawn = pm.sample(draws, tune=50, step=step, model=model, initvals=starts, **options)["posterior"]
+        return (
+            _least_ess(np.stack([drawn[node] for node in free], axis=-1), truth)
+            / drawn.attrs["sampling_time"]
+        )
+
+    stock = max(
+        rate(step, 1500) for step in (None, pm.CategoricalGibbsMetropolis(model.free_RVs, model=model))
+    )
+    row(f"Effective draws, {name}", rate(blocked, 1500), stock, "/s", 100, higher=True)
+    network.set_params(method="gibbs").given(case)
+    seconds, fitted = timed(partial(network.given, case))
+    whole = _least_ess(
+        np.stack([fitted.idata_["posterior"][node].argmax(f"{node}_states") for node in free], -1), truth
+    )
+    row(f"The same for our whole default call, {name}", whole / seconds, stock, "/s", 100, higher=True)
+
+
+def sampler() -> None:
+    """Both run `to_pymc`'s model on one core, by PyMC's own clock, which leaves out their compilation.
+
+    The peer is the better of PyMC's own choice of steps and one CategoricalGibbsMetropolis over all nodes.
+    """
     warnings.simplefilter("ignore")
     for name in ("alarm", "hepar2"):
-        network, (case,) = (
-            bz.read_network(path(name)).set_params(random_state=0),
-            leaves(name, 1).to_dict("records"),
-        )
-        model, exact = network.to_pymc(evidence=case), network.marginals(case)
-        free = [variable.name for variable in model.free_RVs]
-        truth = [list(exact[node].values()) for node in free]
-        step = network.gibbs_step(model, case)
-        starts = step.starts(2, np.random.default_rng(0))
-
-        def rate(
-            step: Any, draws: int, model: Any = model, starts: Any = starts, truth: Any = truth
-        ) -> float:
-            options = {
-                "chains": 2,
-                "cores": 1,
-                "quiet": True,
-                "compute_convergence_checks": False,
-                "random_seed": 0,
-            }
-            drawn = pm.sample(draws, tune=100, step=step, model=model, initvals=starts, **options)[
-                "posterior"
-            ]
-            states = np.stack([drawn[variable.name] for variable in model.free_RVs], axis=-1)
-            return _least_ess(states, truth) / drawn.attrs["sampling_time"]
-
-        # One step over all nodes shares one compiled density, and is faster than PyMC's own mixed assignment.
-        stock = rate(pm.CategoricalGibbsMetropolis(model.free_RVs, model=model), 8000)
-        row(f"Effective draws, {name}", rate(step, 8000), stock, "/s", 100, higher=True)
-        network.set_params(method="gibbs").given(case)
-        seconds, fitted = timed(partial(network.given, case))
-        states = np.stack(
-            [fitted.idata_["posterior"][node].to_numpy().argmax(axis=-1) for node in free], axis=-1
-        )
-        row(
-            f"The same for a whole default call, {name}",
-            _least_ess(states, truth) / seconds,
-            stock,
-            "/s",
-            100,
-            True,
-        )
+        _effective_draws(name)
 
 
 def learning() -> None:

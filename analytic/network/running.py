@@ -21,21 +21,18 @@ _BRIEF = 20_000_000
 
 @njit(cache=True, nogil=True)
 def trace_rows(plan: Plan, mode: int, space: Array, notes: Array, uniforms: Array, states: Array) -> None:
+    """After one upward pass, write a joint state into each row of `states`, from that row of `uniforms`."""
     cells = np.empty(len(plan.nodes), np.uint32)
     for r in range(len(states)):
         trace_back(plan, np.int64(0), mode, space, notes, uniforms[r], cells, states[r])
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def answer(
-    plan: Plan, task: int, values: Array, rows: Array, soft: Array, weight: Array, out: Array
-) -> Array:
-    """ln of the total for each row of evidence. `values` has one row of tables for all, or one for each.
-
-    `out` receives a row of the root's posterior or of all marginals for each, or one row of weighted counts.
-    """
+def _answer(
+    plan: Plan, task: int, values: Array, rows: Array, soft: Array, weight: Array, out: Array, logs: Array
+) -> None:
     space, notes = np.empty(plan.space), np.empty((len(plan.nodes), 3))
-    beliefs, logs = np.empty(0 if task == ROOT else plan.space), np.empty(len(rows))
+    beliefs = np.empty(0 if task == ROOT else plan.space)
     at, size = np.int64(plan.nodes[-1, AT]), np.int64(plan.nodes[-1, SIZE])
     for r in range(len(rows)):
         tables = values[r if len(values) > 1 else 0]
@@ -60,6 +57,17 @@ def answer(
             read_marginals(plan, beliefs, out[r])
         else:
             add_counts(plan, rows[r], weight[r], beliefs, out[0])
+
+
+def answer(
+    plan: Plan, task: int, values: Array, rows: Array, soft: Array, weight: Array, out: Array
+) -> Array:
+    """ln of the total for each row of evidence. `values` has one row of tables for all, or one for each.
+
+    `out` receives a row of the root's posterior or of all marginals for each, or one row of weighted counts.
+    """
+    # A kernel that returned the array would turn Ctrl-C into a SystemError; see `core.interrupts`.
+    _answer(plan, task, values, rows, soft, weight, out, logs := np.empty(len(rows)))
     return logs
 
 
@@ -82,6 +90,7 @@ class Compiled:
         self._plan = None
 
     def plan(self, max_bytes: float) -> Plan:
+        """The layout, or TooLarge before anything is allocated."""
         if self.bytes > max_bytes:
             size = f"{self.bytes / 1e9:,.3g}" if self.bytes < 1e300 else f"1e+{len(str(self.bytes)) - 10}"
             raise TooLarge(

@@ -82,6 +82,8 @@ def _answer(
     if best:
         states = model.most_probable(**found)
         return {"most_probable": {name: states[name] for name in asked or states}}
+    if joint and not asked:
+        raise InputError("--joint needs the variables whose table it prints.")
     if joint:
         table = model.query(asked, **found)
         cells = (cell if len(asked) > 1 else (cell,) for cell in table.index)
@@ -122,7 +124,19 @@ def _save_plot(model: Any, path: str, variables: tuple[str, ...], found: dict[st
     write_atomically(path, image.getvalue())
 
 
-_QUERY_OPTIONS = [option for option in model_options(MarkovRandomField) if option.name != "factors"]
+def _query_options() -> list[click.Option]:
+    hints = {
+        "method": "analytic for the exact answer, or gibbs to sample. [default: analytic]",
+        "block_size": "The most variables that the sampler redraws together.",
+        "max_memory": "The GB that an exact query may take. [default: 4]",
+    }
+    made = [option for option in model_options(MarkovRandomField) if option.name != "factors"]
+    for option in made:
+        option.help = hints.get(str(option.name), option.help)
+    return made
+
+
+_QUERY_OPTIONS = _query_options()
 
 
 @click.command(params=[*_finding_options(), *_QUERY_OPTIONS])

@@ -78,7 +78,7 @@ def cover(
     if cap is None:
         count = len({v for _, scope in seeds for v in scope})
         cap = max(SMALLEST_CAP, min(count // 3, LARGEST_CAP), widest)
-    chosen, holding = [], defaultdict(list)
+    chosen, holding = [], defaultdict[int, list[set[int]]](list)
     parts = [(-key, scope[i : i + cap]) for key, scope in sorted(seeds) for i in range(0, len(scope), cap)]
     for tightest, seed in parts:
         if tightest < _TIGHT:

@@ -42,7 +42,7 @@ class _Groups(NamedTuple):
 
 
 def _lay_out(field: Field, groups: Sequence[tuple[int, ...]]) -> _Groups:
-    marks, sizes, members, tables, others, lists = [(0, 0)], [], [], [], [], list[int]()
+    marks, sizes, members, tables, others, lists = [(0, 0)], [], [], [], list[Any](), list[int]()
     for group in groups:
         joint = np.indices([field.cards[v] for v in group]).reshape(len(group), -1)
         for v, states in zip(group, joint, strict=True):
@@ -135,7 +135,7 @@ class ImputationGibbs(gibbs.GibbsStep):
     """
 
     name = "imputation_gibbs"
-    stats_dtypes_shapes: ClassVar = {}
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {}
 
     def __init__(
         self,

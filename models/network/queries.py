@@ -136,7 +136,7 @@ class BlockGibbs(gibbs.GibbsStep):
     """Blocked Gibbs sweeps over a query. `vars` hold its free variables in order, as scalars or one vector."""
 
     name = "block_gibbs"
-    stats_dtypes_shapes: ClassVar = {}
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {}
     default_tune_steps = 100
 
     def __init__(

@@ -56,9 +56,10 @@ def test_a_bad_query_is_one_message(file, capsys, arguments, message):
     assert message in capsys.readouterr().err
 
 
-def test_check_and_a_query_that_does_not_mix(file, capsys):
+def test_check_and_a_query_that_does_not_mix(file, capsys, tmp_path):
     options = ["--given", "xray=yes", "--seed", 0, "--draws", 300]
-    assert as_json(capsys, "check", "bayesian-network", file, *options)["verdict"] == "agree"
+    assert as_json(capsys, "check", file, *options, "--report", tmp_path / "a.html")["verdict"] == "agree"
+    assert "<h1>bayesian-network" in (tmp_path / "a.html").read_text()
     assert not as_json(capsys, "query", file, *options, "--method", "gibbs", "--block-size", 1, code=3)[
         "converged"
     ]

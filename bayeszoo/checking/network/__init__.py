@@ -13,6 +13,7 @@ from bayeszoo.checking.twins import compare_twins, judge
 from bayeszoo.core.errors import ConvergenceWarning, InputError
 from bayeszoo.estimators.network import MarkovRandomField
 from bayeszoo.estimators.network.bayesian import is_evidence
+from bayeszoo.registry import CONCEPTS
 
 
 def check(
@@ -24,9 +25,11 @@ def check(
         field = model._as_field(kwargs.pop("do", None))
         field.set_params(method="analytic", chains=field._sampler_settings()[0].chains)
         field.fit(*args, **kwargs)
-        return judge(
-            field, "gibbs", None if idata is None else node_draws(field, idata, names), None, compare_nodes
-        )
+        draws = None if idata is None else node_draws(field, idata, names)
+        report = judge(field, "gibbs", draws, None, compare_nodes)
+        if field.question_.network.field.directed:
+            report.concept = CONCEPTS["bayesian-network"]
+        return report
     if asked := kwargs.keys() & {"evidence", "soft", "do"}:
         raise InputError(
             f"Give rows, to check the tables, or {asked.pop()}, to check a query. For both, fit the network first."

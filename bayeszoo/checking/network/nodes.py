@@ -101,8 +101,8 @@ def node_draws(reference: MarkovRandomField, idata: Any, names: Mapping[str, str
     """Somebody's draws as indicators. A node may hold state numbers (chain, draw), or be absent if observed."""
     from bayeszoo.checking.supplied import open_draws, supplied_trace
 
-    tree = open_draws(idata) if isinstance(idata, str | os.PathLike) else idata
-    posterior = tree.get("posterior", tree) if isinstance(tree, Mapping) else {}
+    tree: Any = open_draws(idata) if isinstance(idata, str | os.PathLike) else idata
+    posterior: Any = tree.get("posterior", tree) if isinstance(tree, Mapping) else {}
     question, layout, names, variables = reference.question_, reference._layout, dict(names or {}), {}
     for (name, dims), state in zip(layout.variables.items(), question.evidence, strict=True):
         theirs = names.get(name, name)

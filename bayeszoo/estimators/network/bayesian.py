@@ -255,7 +255,9 @@ class BayesianNetwork(Queries, TableLearner):  # type: ignore[misc]
 
     def summary(self, ci_prob: float = 0.89) -> pd.DataFrame:
         """After a fit, a row for each entry of each table. Given tables have a row for each state of each node."""
-        return (super() if self.__sklearn_is_fitted__() or not self.tables else self.given()).summary(ci_prob)
+        if self.tables and not self.__sklearn_is_fitted__():
+            return self.given().summary(ci_prob)
+        return super().summary(ci_prob)
 
     def to_bif(self, path: PathLike) -> None:
         """Write the network in BIF, gzipped if the name ends in .gz. Reading it back changes no bit of a table."""

@@ -6,6 +6,8 @@ from itertools import product
 from operator import mul
 from typing import Any
 
+import numpy as np
+
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.factor import Factor, Labels, States, as_list, require_table_room, spelling
 from bayeszoo.estimators.network.building import Parents, declared_states, parents_of, table_of
@@ -42,7 +44,7 @@ def merged(edges: Any, tables: Any, states: Any, nodes: Any) -> dict[str, Any]:
     if all(node in before for node in members):
         require_table_room(f"The joint variable {name!r}", [len(before[node]) for node in members])
         after[name] = tuple(JOIN.join(map(spelling, cell)) for cell in product(*[before[v] for v in members]))
-    result = {
+    result: dict[str, Any] = {
         "edges": [(parent, child) for child, family in parents.items() for parent in family],
         "states": dict.fromkeys(parents) | after,
     }
@@ -56,6 +58,6 @@ def merged(edges: Any, tables: Any, states: Any, nodes: Any) -> dict[str, Any]:
     for node, family in parents.items():
         apart = {v: before[v] for u in [*family, node] for v in (members if u == name else [u])}
         require_table_room(f"The table of {node!r}", [len(labels) for labels in apart.values()])
-        spread = given[node] * reduce(mul, [Factor({v: s}, [1.0] * len(s)) for v, s in apart.items()])
+        spread = given[node] * reduce(mul, [Factor({v: s}, np.ones(len(s))) for v, s in apart.items()])
         result["tables"][node] = spread.aligned(apart).reshape([len(after[v]) for v in [*family, node]])
     return result

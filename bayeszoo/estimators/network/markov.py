@@ -74,7 +74,7 @@ class MarkovRandomField(Queries, Estimator):  # type: ignore[misc]
 
     def summary(self, ci_prob: float = 0.89) -> pd.DataFrame:
         """A row for each state of each node, whose mean is its probability given the fit's evidence, if any."""
-        return (super() if self.__sklearn_is_fitted__() else clone(self).fit()).summary(ci_prob)
+        return Estimator.summary(self if self.__sklearn_is_fitted__() else clone(self).fit(), ci_prob)
 
     def log_partition(self, evidence: Findings = None, *, soft: Findings = None) -> float:
         """ln Z: the logarithm of the product's sum over all joint states that agree with the evidence."""

@@ -72,12 +72,12 @@ def layered(graph: nx.DiGraph, heights: Mapping[Hashable, float]) -> Placement:
             )
         cost = _crossings(links, rows, x) + 0.3 * sum(abs(x[a] - x[b]) for a, b in links.edges)
         best = min(best, (cost, dict(x)), key=lambda entry: entry[0])
-    x, top, span = best[1], 0.0, {}
+    x, top, span, floor = best[1], 0.0, dict[Any, tuple[float, float]](), dict[Any, float]()
     for row in rows:
         tallest = max(heights.get(node, 0) for node in row)
         span |= {node: (top, top - heights.get(node, tallest)) for node in row}
         reach = max([abs(x[a] - x[b]) for a, b in links.out_edges(row)], default=0)
-        span |= {(_LANE, node): top - tallest for node in row}  # type: ignore[misc]
+        floor |= dict.fromkeys(row, top - tallest)
         top -= tallest + min(_DOWN + 0.06 * reach, 3 * _DOWN)
     paths = []
     for route in routes:
@@ -85,7 +85,7 @@ def layered(graph: nx.DiGraph, heights: Mapping[Hashable, float]) -> Placement:
         for a, b in pairwise(route):
             # Edges into one node arrive side by side, and leave a short box straight down past its taller neighbours.
             entry = x[b] + (np.tanh((x[a] - x[b]) / 4) * WIDTH / 2.5 if b in heights else 0)
-            points += [(x[a], span[a][1]), (x[a], span[_LANE, a]), (entry, span[b][0])]
+            points += [(x[a], span[a][1]), (x[a], floor[a]), (entry, span[b][0])]
         paths.append(np.array(points))
     return {node: np.array([x[node], np.mean(span[node])]) for node in graph}, paths
 
