@@ -1,6 +1,8 @@
 """The Gibbs sampler and the PyMC model, against enumeration, closed forms, SciPy and NUTS."""
 
 import itertools
+import signal
+import threading
 
 import numpy as np
 import pymc as pm
@@ -208,6 +210,29 @@ def test_averages_follow_topics_that_swap_labels_within_a_chain():
     model = LDA(2, 0.3, 0.3, sweeps=2000, random_state=0).fit([["a"] * 3, ["b"] * 3])
     # Without alignment both rows would be (1/2, 1/2).
     assert np.sort(model.topic_word_[:, 0]) == pytest.approx([0.2, 0.8], abs=0.12)
+
+
+def test_ctrl_c_ends_every_chain_and_leaves_the_model_as_it_was(truth, monkeypatch):
+    sweeps, model = itertools.count(1), LDA(4, sweeps=10, random_state=0).fit(truth[0])
+    before = model.components_
+
+    def sweep(self, beta=None, real=Chain.sweep):
+        if next(sweeps) == 20:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        real(self, beta)
+
+    monkeypatch.setattr(Chain, "sweep", sweep)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            model.set_params(sweeps=100_000).fit(truth[0])
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    # Every thread must be free to reach the barrier, and none may have finished its warm-up.
+    barrier = threading.Barrier(threads.cores())
+    threads.thread_map(lambda _: barrier.wait(), range(threads.cores()))
+    assert next(sweeps) < 50_000
+    np.testing.assert_array_equal(model.components_, before)
 
 
 def test_a_document_may_pass_65535_tokens():
