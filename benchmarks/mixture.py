@@ -86,7 +86,8 @@ def _whole_fits(cases, seeds, repeats):
             )
             # The peer's idle threads spin for a moment.
             time.sleep(0.1)
-            own_time = max(best_time(partial(model.fit, X), max(repeats, 2)) for model in (default, flat))
+            # Both sides are watched for about as long, so that both meet a quiet moment.
+            own_time = max(best_time(partial(model.fit, X), 4 * repeats) for model in (default, flat))
             scored = ((flat, X), (default, X), (default, new))
             found.append([1e3 * own_time, 1e3 * peer_time, *(m.score(Y) - peer.score(Y) for m, Y in scored)])
         own_time, peer_time, *gains = np.median(found, axis=0)
@@ -117,47 +118,64 @@ def hand_written(X, size):
     return model
 
 
-def _draw_rates(name, X, size, **lengths):
-    """Ours is a whole `fit`. The peer starts at k-means, and its chains are judged one by one.
-
-    It is timed as a whole `pm.sample` with warm disk caches, and again by the sampling time that nutpie reports.
-    """
-    import pymc as pm
-    from sklearn.cluster import KMeans
-
+def _own_rate(X, size, repeats=3):
+    """Effective draws a second of a whole `fit`."""
     import bayeszoo as bz
 
     model = bz.GaussianMixture(size, random_state=0).fit(X)
-    rate = least_ess(model.idata_) / best_time(partial(model.fit, X))
     assert model.converged_
+    return least_ess(model.idata_) / best_time(partial(model.fit, X), repeats)
+
+
+def _peer_sampler(X, size):
+    """The hand-written model under nutpie, started at k-means."""
+    import pymc as pm
+    from sklearn.cluster import KMeans
+
     centres = (
         KMeans(size, n_init=5, random_state=0).fit((X - X.mean(axis=0)) / X.std(axis=0)).cluster_centers_
     )
+    options = {"initvals": {"mu": centres}, "nuts_sampler": "nutpie", "quiet": True, "random_seed": 0}
+    return lambda **lengths: pm.sample(model=hand_written(X, size), **options, **lengths)
 
-    def sample(**lengths):
-        options = {"initvals": {"mu": centres}, "nuts_sampler": "nutpie", "quiet": True, "random_seed": 0}
-        return pm.sample(model=hand_written(X, size), **options, **lengths)
 
-    sample(chains=1, tune=1, draws=1)
-    seconds, tree = timed(partial(sample, **lengths))
+def _peer_ess(tree, size):
+    """Summed over single chains, so that label switching does not count against the peer."""
     names = ["weight", "mu", *(f"root{k}" for k in range(size))]
-    ess = sum(least_ess(tree.sel(chain=[chain]), names) for chain in range(lengths["chains"]))
-    row(f"Effective draws, {name}", rate, ess / seconds, "/s", 20, higher=True)
-    row(
-        "The same, without the peer's set-up",
-        rate,
-        ess / tree["posterior"].attrs["sampling_time"],
-        "/s",
-        higher=True,
-    )
+    return sum(least_ess(tree.sel(chain=[chain]), names) for chain in range(tree["posterior"].sizes["chain"]))
 
 
 def draws_small():
-    _draw_rates("Old Faithful", faithful(), 2, chains=4, tune=400, draws=1000)
+    """The peer is timed as a whole call with warm caches, and by nutpie's clock."""
+    rate, sample = _own_rate(faithful(), 2), _peer_sampler(faithful(), 2)
+    sample(chains=1, tune=1, draws=1)
+    seconds, tree = timed(partial(sample, chains=4, tune=400, draws=1000))
+    ess = _peer_ess(tree, 2)
+    row("Effective draws, Old Faithful", rate, ess / seconds, "/s", 20, higher=True)
+    sampling = tree["posterior"].attrs["sampling_time"]
+    row("The same, without the peer's set-up", rate, ess / sampling, "/s", higher=True)
 
 
 def draws_large():
-    _draw_rates("20,000 x 5 x 4", clusters(20_000, 5, 4, 6), 4, chains=2, tune=200, draws=500)
+    """A whole run of the peer takes minutes. So it runs briefly, and is charged for neither set-up nor warm-up."""
+    X = clusters(20_000, 5, 4, 6)
+    tree = _peer_sampler(X, 4)(
+        chains=2, tune=100, draws=200, discard_tuned_samples=False, nuts={"maxdepth": 4}
+    )
+    warming, drawing = (
+        int(tree[group]["n_steps"].sum()) for group in ("warmup_sample_stats", "sample_stats")
+    )
+    seconds = tree["posterior"].attrs["sampling_time"] * drawing / (warming + drawing)
+    ess = _peer_ess(tree, 4)
+    print(f"The peer took {drawing:,} gradients for {ess:.0f} effective draws.", file=sys.stderr)
+    row(
+        "Effective draws, 20,000 x 5 x 4, without the peer's set-up and warm-up",
+        _own_rate(X, 4, 1),
+        ess / seconds,
+        "/s",
+        20,
+        higher=True,
+    )
 
 
 def first_verdict():
