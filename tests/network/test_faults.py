@@ -99,14 +99,14 @@ def without_prior(field, prior, data):
 
 
 def counting_old_imputations_too(patch):
-    tally, before = imputation._tally, {}
+    """The cells' previous values stay in the counts."""
+    sweep = imputation.ImputationGibbs._sweep
 
-    def twice(states, *rest):
-        tally(before.get(id(states), states), *rest)
-        tally(states, *rest)
-        before[id(states)] = states.copy()
+    def without_decrement(self, log_weight):
+        imputation._tally(self.states, self.families, *self.field.addressing, self.settled)
+        return sweep(self, log_weight)
 
-    patch.setattr(imputation, "_tally", twice)
+    patch.setattr(imputation.ImputationGibbs, "_sweep", without_decrement)
 
 
 def imputing_without_the_tables(patch):
