@@ -38,7 +38,9 @@ def predictions(model, X):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "model", [*ALL, pytest.param(bz.LogisticRegression(), marks=pytest.mark.slow)], ids=repr
+    "model",
+    [*ALL, pytest.param(bz.LogisticRegression(draws=200, tune=150, chains=2), marks=pytest.mark.slow)],
+    ids=repr,
 )
 def test_scikit_learns_estimator_checks(model):
     check_estimator(model, expected_failed_checks=EXCEPTIONS.get(type(model)))
