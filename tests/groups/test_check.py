@@ -11,7 +11,7 @@ from bayeszoo.analytic.pooling import quadrature
 from bayeszoo.core.pooling import Hyperprior
 from bayeszoo.estimators import decision
 from bayeszoo.models import pooling
-from tests.groups.support import both_models, fit, population
+from tests.groups.support import Z, both_models, fit, population
 
 TEST = {"y": [12, 19, 15], "trials": [100, 100, 80], "groups": ["a", "b", "c"]}
 EVENTS, SIZES = [3, 0, 14, 6, 9], [10, 4, 25, 30, 12]
@@ -98,8 +98,8 @@ def test_correct_dependent_draws_stay_far_from_an_alarm(prior, events, sizes, dt
         scores += decision_tests(bz.check(model, events, sizes, range(len(events)), idata=draws))[
             "z"
         ].tolist()
-    # An alarm needs a z near 5, and were the errors exact the scores would have a mean square of 1.
-    assert np.max(np.abs(scores)) < 4
+    # Were the errors exact, up to 640 scores would pass Z once in 230 runs, and have a mean square of 1.
+    assert np.max(np.abs(scores)) < Z
     assert np.mean(np.square(scores)) < 1.3
 
 

@@ -138,10 +138,10 @@ def test_the_best_of_thousands_of_groups_matches_the_integral():
     table, x = fit(bz.GammaPoisson(1, 1e-9), events, [1] * 6000).compare_groups(), np.linspace(0, 150, 30_001)
     others, last = stats.gamma(31).cdf(x) ** 5999, stats.gamma(46)
     # The winner lies 4 sd out, where the log density falls by 1.5 from knot to knot. So a table's tail is good to
-    # 1.5^4 / 720 = 0.7% of its size, which moves the best value by 0.007 / 4 sd.
+    # 1.5^4 / 720 at the knots and 1.5^4 / 384 more between them: 2% of its size, or 0.02 / 4 sd in the best value.
     assert table["prob_best"].iloc[-1] == pytest.approx(np.trapezoid(last.pdf(x) * others, x), rel=0.007)
     top = np.trapezoid(1 - others * last.cdf(x), x)
-    np.testing.assert_allclose(table["expected_loss"], top - (events + 1), atol=0.007 / 4 * 31**0.5)
+    np.testing.assert_allclose(table["expected_loss"], top - (events + 1), atol=0.02 / 4 * 31**0.5)
 
 
 def test_one_group_is_surely_best():
