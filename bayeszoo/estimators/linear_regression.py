@@ -22,7 +22,7 @@ from bayeszoo.core.supervised import Table
 from bayeszoo.core.threads import serial_blas
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators import inputs
-from bayeszoo.estimators.base import Description, Example, Seed, interval_levels, seed_from
+from bayeszoo.estimators.base import Description, Example, Seed, interval_levels, require_draws, seed_from
 from bayeszoo.estimators.design.base import Regression
 from bayeszoo.estimators.design.matrix import factor_of, require_width
 from bayeszoo.estimators.inputs import Batch
@@ -271,7 +271,8 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
         """Joint posterior predictive draws of y, (n_samples, n)."""
         check_is_fitted(self)
         rng = np.random.default_rng(seed_from(self.random_state if random_state is None else random_state))
-        draws = self._posterior_draws(options.whole("n_samples", n_samples), rng)
+        require_draws(size := options.whole("n_samples", n_samples), len(self._batch_of({"X": X})))
+        draws = self._posterior_draws(size, rng)
         means = self._each_block(X, lambda table: self._line(draws, table).T).T
         return rng.normal(means, self._sigma(draws))
 
