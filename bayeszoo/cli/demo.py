@@ -4,9 +4,11 @@ import click
 import pandas as pd
 
 from bayeszoo.checking.page import render
+from bayeszoo.checking.report import Report
 from bayeszoo.checking.twins import check
 from bayeszoo.cli import output
 from bayeszoo.core import progress
+from bayeszoo.estimators.base import Example
 from bayeszoo.io.atomic import require_writable, write_atomically
 from bayeszoo.registry import CONCEPTS
 
@@ -21,7 +23,8 @@ from bayeszoo.registry import CONCEPTS
 def demo(model: str | None, report: str, seed: int | None, as_json: bool) -> int:
     """Run both twins of one model, or of all, on real example data. The first run compiles them."""
     require_writable(report)
-    names, results = [model] if model else list(CONCEPTS), {}
+    names = [model] if model else list(CONCEPTS)
+    results: dict[str, tuple[Report, Example]] = {}
     with output.progress_bars():
         for name in names:
             with progress.task(f"{name} ({len(results) + 1} of {len(names)})"):

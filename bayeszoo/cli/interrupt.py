@@ -1,5 +1,6 @@
-"""Make Ctrl-C end the program within a second, whatever a compiler or a library is doing."""
+"""Make Ctrl-C end the program promptly, whatever a compiler or a library is doing."""
 
+import atexit
 import os
 import signal
 import socket
@@ -40,6 +41,8 @@ def watch_for_ctrl_c() -> threading.Event:
     theirs.setblocking(False)
     signal.set_wakeup_fd(theirs.fileno(), warn_on_full_buffer=False)
     threading.Thread(target=_end, args=(pressed, ours, theirs), daemon=True).start()
+    # This runs after the libraries' own cleanup, and skips the second that Python takes to unload them.
+    atexit.register(lambda: os._exit(STOPPED) if pressed.is_set() else None)
 
     def interrupt(number: int, frame: Any) -> None:
         if sys.unraisablehook is not _ignore:  # A second press must not upset the cleanup.

@@ -1,6 +1,7 @@
 """The --scheduler option."""
 
 import multiprocessing
+import os
 import signal
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -17,6 +18,8 @@ def _processes() -> Iterator[None]:
     """Workers that are born deaf to Ctrl-C, so that they print nothing, and that end with the block."""
     import dask
 
+    # After a forced exit Python's tracker frees the pool's semaphores, and need not say so.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         pool = multiprocessing.get_context("spawn").Pool(cores())

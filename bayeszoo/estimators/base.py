@@ -162,7 +162,7 @@ class Estimator(BaseEstimator):
 
     def _forget(self, names: list[str]) -> None:
         for name in names:
-            del vars(self)[name]
+            del self.__dict__[name]
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -173,8 +173,8 @@ class Estimator(BaseEstimator):
             with serial_blas(), interrupts.safely():
                 yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     def _fit(self, **arguments: Any) -> Self:
@@ -226,7 +226,7 @@ class Estimator(BaseEstimator):
     def _twin(self, trace: Trace | None = None, **changes: Any) -> Self:
         """A fit to the same data with the same prior, by another method or length, or holding a user's draws."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), **changes)
+        twin.__dict__.update(vars(self), **changes)
         twin._prepare()
         with serial_blas(), interrupts.safely():
             twin._infer(trace)

@@ -85,10 +85,8 @@ def dask_parts(arguments: Arguments) -> list[Any] | None:
 
 def rows_of(arguments: Arguments, rows: slice) -> Arguments:
     """Some rows of one part."""
-    return {
-        name: value if name == "classes" or not np.ndim(value) else getattr(value, "iloc", value)[rows]
-        for name, value in arguments.items()
-    }
+    tables = {name: value for name, value in arguments.items() if name != "classes" and np.ndim(value)}
+    return arguments | {name: (t.iloc if hasattr(t, "iloc") else t)[rows] for name, t in tables.items()}
 
 
 def tree_merge(parts: list[Any], merge: Callable[[Any, Any], Any]) -> Any:

@@ -144,7 +144,7 @@ class StatisticsEstimator(RowEstimator):
 
     def _ingest(self, arguments: Arguments) -> None:
         before = getattr(self, "tally_", None)
-        batch, rest = self._batch_of(arguments), vars(self).pop("_rest", None)
+        batch, rest = self._batch_of(arguments), self.__dict__.pop("_rest", None)
         self.tally_ = tally = self._accumulate(before, batch, rest)
         self._batch = batch if before is None and rest is None else None
         self.columns_ = batch.names() | getattr(self, "columns_", {})

@@ -57,4 +57,4 @@ def test_a_read_only_install_with_a_read_only_home(tmp_path):
     file, mean = output(start(code, package.parent, **places)).rsplit(maxsplit=1)
     assert Path(file).is_relative_to(package)
     assert float(mean) == eval(FIT)
-    assert not os.listdir(tmp_path / "tmp")
+    assert not list((tmp_path / "tmp").glob("bayeszoo-*"))

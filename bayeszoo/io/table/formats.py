@@ -140,7 +140,7 @@ def text_cells(
                 left_out = np.array([row.number for row in skipped], dtype=int)
                 numbers += np.searchsorted(left_out - np.arange(len(left_out)), numbers, side="right")
                 for row in skipped:
-                    _refuse_ragged(row, mark, numbers.max(initial=0))
+                    _refuse_ragged(row, mark, int(numbers.max(initial=0)))
                 done += len(batch)
                 if len(batch):
                     _refuse_open_quote(batch.columns, mark, numbers[-1])
