@@ -55,8 +55,10 @@ outcomes = {}
 for name, call in json.load(sys.stdin).items():
     try:
         outcomes[name] = f"accepted {type(eval(call))}"
-    except (bz.InputError, MemoryError) as error:
-        outcomes[name] = f"{type(error).__name__}: {error}"
+    except bz.InputError:
+        outcomes[name] = "InputError"
+    except MemoryError as error:
+        outcomes[name] = f"MemoryError: {error}"
 print(json.dumps(outcomes))
 """
 

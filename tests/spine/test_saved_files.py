@@ -106,7 +106,9 @@ def test_todays_fits_survive_into_a_new_process(tmp_path):
 import json, pathlib, bayeszoo as bz
 print(json.dumps({p.stem: bz.load(p).summary()["mean"].to_dict() for p in pathlib.Path().glob("*.nc")}))
 """
-    assert json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)) == expected
+    found = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))
+    # A mean over weighted draws is a sum, whose order, and so whose last digits, BLAS chooses.
+    assert found == {file: pytest.approx(values, rel=1e-12) for file, values in expected.items()}
 
 
 def write(folder):
