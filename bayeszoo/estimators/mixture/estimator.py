@@ -180,7 +180,8 @@ class GaussianMixture(FittedMixture):
         super()._infer(trace)
         if isinstance(self._rows, Parts):
             # A fitted model needs no cluster, and takes none of its memory.
-            vars(self).update(_modal_estimates=self._modal_estimates, _rows=None)
+            self._point_estimates()  # They are kept, since they need the rows.
+            self._rows = None
 
     def _warned(self) -> Self:
         if self.solution_ is not None and self.solution_.collapsed:

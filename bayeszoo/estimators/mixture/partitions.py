@@ -90,7 +90,8 @@ def spread(partitions: list[Any]) -> tuple[Parts, Census]:
                 f"{listing(first.columns)}. Select the same columns, in one order, from all of them."
             )
     used = [number for number, count in enumerate(counts) if count] or [0]
-    held, counts, totals = ([values[number] for number in used] for values in (held, counts, totals))
+    held = [held[number] for number in used]
+    counts, totals = (tuple(values[number] for number in used) for values in (counts, totals))
     kept_here = not cluster and sum(counts) * len(first.columns) <= MAX_LOCAL_CELLS
     held = list(dask.persist(*held)) if kept_here else held
 
@@ -100,9 +101,7 @@ def spread(partitions: list[Any]) -> tuple[Parts, Census]:
             return tree_reduce(list(map(task(_apply), functions, held)), merge)
 
     rows, mark = sum(census.rows for census in censuses), sum(census.fingerprint for census in censuses)
-    return Parts(run, len(first.columns), tuple(counts), tuple(totals)), Census(
-        first.columns, first.names, rows, mark
-    )
+    return Parts(run, len(first.columns), counts, totals), Census(first.columns, first.names, rows, mark)
 
 
 def gathered(arguments: Arguments) -> Arguments:
