@@ -214,23 +214,28 @@ def test_averages_follow_topics_that_swap_labels_within_a_chain():
 
 def test_ctrl_c_ends_every_chain_and_leaves_the_model_as_it_was(truth, monkeypatch):
     sweeps, model = itertools.count(1), LDA(4, sweeps=10, random_state=0).fit(truth[0])
-    before = model.components_
+    before, heard = model.components_, threading.Event()
 
     def sweep(self, beta=None, real=Chain.sweep):
-        if next(sweeps) == 20:
+        # Python misses a signal that comes just as its main thread starts to wait, so it is sent until heard.
+        if next(sweeps) % 20 == 0 and not heard.is_set():
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         real(self, beta)
 
+    def interrupt_once(number, frame):
+        if not heard.is_set():
+            heard.set()
+            raise KeyboardInterrupt
+
     monkeypatch.setattr(Chain, "sweep", sweep)
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    handler, barrier = signal.signal(signal.SIGINT, interrupt_once), threading.Barrier(threads.cores())
     try:
         with pytest.raises(KeyboardInterrupt):
             model.set_params(sweeps=100_000).fit(truth[0])
+        # Every thread must be free to reach the barrier, and none may have finished its warm-up.
+        threads.thread_map(lambda _: barrier.wait(), range(threads.cores()))
     finally:
         signal.signal(signal.SIGINT, handler)
-    # Every thread must be free to reach the barrier, and none may have finished its warm-up.
-    barrier = threading.Barrier(threads.cores())
-    threads.thread_map(lambda _: barrier.wait(), range(threads.cores()))
     assert next(sweeps) < 50_000
     np.testing.assert_array_equal(model.components_, before)
 

@@ -203,7 +203,7 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
 
     def _hold(self, counts: sparse.csr_array | Shards, labels: Labels, words: Labels) -> None:
         if isinstance(counts, Shards):
-            vars(self).pop("_counts", None)
+            self.__dict__.pop("_counts", None)
             self._shards, lengths = counts, counts.lengths
         else:
             self._counts, lengths = counts, counts @ np.ones(len(words), np.int32)
@@ -269,7 +269,7 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
     def _solve(self) -> variational.Variational:
         max_iter, tol = options.whole("max_iter", self.max_iter), float(options.numbers("tol", self.tol))
         # Letting go of distributed shards frees the workers' memory.
-        shards = vars(self).pop("_shards", None) or InMemory(self._counts)
+        shards = self.__dict__.pop("_shards", None) or InMemory(self._counts)
         solution = variational.fit(self.prior_, shards, np.random.default_rng(self.seed_), max_iter, tol)
         if not solution.converged:
             self.doubts_ += (em.unfinished(max_iter),)

@@ -1,6 +1,6 @@
 """A corpus whose partitions stay on Dask's workers, for variational EM."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -91,7 +91,7 @@ class Partitions:
 
     def __init__(self, X: Any, vocabulary: Iterable[Any] | None) -> None:
         # An iterator can be read only once, and every partition needs the words.
-        words = _constant(list(vocabulary) if hasattr(vocabulary, "__next__") else vocabulary)
+        words = _constant(list(vocabulary) if isinstance(vocabulary, Iterator) else vocabulary)
         is_bag = not hasattr(X, "ndim")
         parts = X.to_delayed() if is_bag else [part["X"] for part in dask_parts({"X": X}) or ()]
         self._found = _persist(*(_task(_read, number, part, words) for number, part in enumerate(parts)))

@@ -106,7 +106,11 @@ class SummarisedTopics(FittedTopics):
             return f"The run is too short to tell whether it converged. {advice}"
         if not len(run.sweeps) and not np.ptp(run.kept, axis=1).all():
             return "The draws of a chain do not move, so they cannot be judged. The sampler is stuck."
-        r_hats = [[1], mixing(run.kept[None]).r_hat, self.diagnostics_.r_hat if self.diagnostics_ else []]
+        r_hats: list[Any] = [
+            [1],
+            mixing(run.kept[None]).r_hat,
+            self.diagnostics_.r_hat if self.diagnostics_ else [],
+        ]
         if (worst := np.nanmax(np.concatenate(r_hats))) > MAX_R_HAT:
             sign = f"R-hat {worst:.2f}, above {MAX_R_HAT}"
             return f"The chains found the same topics but have not mixed ({sign}). {advice}"
