@@ -40,9 +40,13 @@ def _by_variable(estimates: Parts) -> Draws:
     )
 
 
+def _mean(part: Any) -> Any:
+    return part.shape / part.rate if isinstance(part, Gamma) else _FAMILIES[type(part)].mean(part)
+
+
 def mean(posteriors: Parts) -> Draws:
     """The posterior means, by variable."""
-    return _by_variable({name: _FAMILIES[type(part)].mean(part) for name, part in posteriors.items()})
+    return _by_variable({name: _mean(part) for name, part in posteriors.items()})
 
 
 def mode(posteriors: Parts) -> Draws:

@@ -116,6 +116,7 @@ def test_counts_are_negative_binomial():
     rate = model.prior_["rate"].rate[0, 0] + np.array([2, 1])
     expected = special.softmax(stats.nbinom.logpmf(4, [5, 9], rate / (rate + 1)))
     np.testing.assert_allclose(model.predict_proba([[4]])[0], expected)
+    np.testing.assert_allclose(model.point_estimates().T, [[2, 8], [4, 8] / rate, [5, 9] / rate])
 
 
 def test_the_row_by_row_model_has_the_likelihood_that_predictions_use():
