@@ -86,7 +86,7 @@ def false_alarms():
             (ample, partial(sticky, draws=3000, stay=0.5)),
             (scant, partial(sticky, draws=500, stay=0.9)),
         ]
-        if isinstance(model, bz.GammaPoisson):
+        if isinstance(model, bz.GammaPoisson) and "group" not in model.coords_:
             chains += [
                 (ample, partial(drifting, draws=3000, rho=0.5)),
                 (scant, partial(drifting, draws=1000, rho=0.97)),
@@ -188,11 +188,12 @@ def _ordinary(name, rng):
     X = rng.normal(size=(n + 20, d)) @ rng.normal(size=(d, d)) * 10 ** rng.uniform(-2, 2)
     signal = X @ (rng.normal(size=d) / X.std(axis=0))
     labels = signal + rng.logistic(size=len(X)) > np.median(signal)
+    pool = bool(rng.random() < 0.3)
     match name:
         case "beta-bernoulli":
-            return {}, {"y": rng.random(n) < rng.beta(0.5, 1), "groups": groups}
+            return {"pool": pool}, {"y": rng.random(n) < rng.beta(0.5, 1), "groups": groups}
         case "gamma-poisson":
-            return {}, {"y": rng.poisson(10 ** rng.uniform(-1, 2), n), "groups": groups}
+            return {"pool": pool}, {"y": rng.poisson(10 ** rng.uniform(-1, 2), n), "groups": groups}
         case "dirichlet-multinomial":
             return {}, {"y": rng.multinomial(n, rng.dirichlet(np.ones(d + 1)), 1)}
         case "gaussian":
@@ -234,7 +235,7 @@ def samplers():
     rng, rows = np.random.default_rng(3), {}
     for name, concept in CONCEPTS.items():
         rows[name] = Counter()
-        for _ in range(100 if concept.samplers == ("nuts",) and concept.reference == "exact" else 30):
+        for _ in range(60 if concept.samplers == ("nuts",) and concept.reference == "exact" else 30):
             options, data = _ordinary(name, rng)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -245,6 +246,7 @@ def samplers():
                     f"<!-- {name}, {report.description.data}: {report.verdict}: {report.reason} -->",
                     flush=True,
                 )
+        print(f"<!-- {name}: {dict(rows[name])} -->", flush=True)
     show(rows, "Our samplers")
 
 

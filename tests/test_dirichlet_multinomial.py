@@ -110,3 +110,11 @@ def test_penguin_species_by_island(shared):
     )
     expected = pd.crosstab(penguins["island"], penguins["species"], normalize="index")
     np.testing.assert_allclose(report.reference.point_estimates()["mle"], expected.to_numpy().ravel())
+
+
+def test_a_tally_by_pandas_is_counts_whatever_its_labels():
+    ratings = pd.Series([1] * 10 + [2] * 10 + [3] * 4)
+    for labels in (ratings, ratings.rename("stars"), ratings.map(" abc".__getitem__)):
+        expected = bz.DirichletMultinomial().fit(labels).summary()
+        for tally in (labels.value_counts(), labels.to_frame("y").groupby("y").size()):
+            pd.testing.assert_frame_equal(bz.DirichletMultinomial().fit(tally).summary(), expected)

@@ -19,6 +19,8 @@ JOINT_BLOCK = 600
 
 #: No run should ever hold a draw this far out in a tail.
 _IMPOSSIBLE = 1e-14
+#: Distances from the mean, in sds, at which outlying draws are counted.
+_FAR = np.array([5, 10])
 
 
 def tests_of(
@@ -167,6 +169,27 @@ def _range_tests(
     return tests_of(names, "range", np.where(below < _IMPOSSIBLE, low, high), np.nan, np.inf, z=np.inf)[wild]
 
 
+def _outlier_tests(
+    names: pd.Index, series: Array, marginals: DistinctMarginals, suspect: Array
+) -> pd.DataFrame:
+    """A few far draws can inflate an sd while the bins see nothing. So count them where the sd is too large."""
+    reach = np.where(suspect, marginals.sd, np.nan)[:, None] * _FAR
+    low, high = np.split(
+        marginals.cdf(marginals.mean[:, None] + np.hstack([-reach, reach]))[suspect], 2, axis=1
+    )
+    # The floor is the accuracy of CDFs that come from quadrature.
+    expected = np.maximum(low + 1 - high, 1e-7).ravel()
+    distance = np.abs(series[suspect] - marginals.mean[suspect, None, None])
+    beyond = (distance[:, None] > reach[suspect, :, None, None]).reshape(-1, *series.shape[1:])
+    # One long excursion counts as one draw.
+    seen, ess = beyond.mean(axis=(1, 2)), np.fmin(mixing(beyond).ess, beyond[0].size)
+    error, z = np.sqrt(expected / ess), proportion_z(seen, expected, ess)
+    aspect = np.tile([f"share of draws beyond {far} sd" for far in _FAR], suspect.sum())
+    return tests_of(names[suspect].repeat(len(_FAR)), aspect, seen - expected, error, np.inf, z=z)[
+        seen > expected
+    ]
+
+
 @dataclass(frozen=True)
 class Differences:
     """The outcome of comparing draws with a reference.
@@ -218,7 +241,12 @@ def differences(layout: Layout, series: Array, reference: Reference, rng: np.ran
         size = 8000 if len(names) <= 2000 else 4000
         exact = np.ascontiguousarray(layout.flat(reference.draw(rng, size), (size,)).T[layout.distinct])
         scale = standard_scale(marginals, exact, resolution)
-        parts = [_range_tests(names, flat, marginals, resolution)] if np.isinf(reference.ess) else []
+        parts = []
+        if np.isinf(reference.ess):
+            parts.append(_range_tests(names, flat, marginals, resolution))
+            wide = scale.binned & scale.usable.any(axis=1) & (np.log(sd / marginals.sd) > SD_BOUND / 2)
+            if wide.any():
+                parts.append(_outlier_tests(names, series, marginals, wide))
         # Some quantities have one value only, in truth or after rounding. They must have that one in the draws.
         fixed = scale.binned & ~scale.usable.any(axis=1)
         offset = np.median(flat[fixed], axis=1) - np.median(exact[fixed], axis=1)

@@ -105,6 +105,11 @@ def compare(
             raise InputError(
                 f"{name!r} and {first!r} were fitted to different data, so they cannot be compared."
             )
+    if len({getattr(model, "_of_counts", False) for model in models.values()}) > 1:
+        raise InputError(
+            "A model of counts gives them probabilities, and a model of real numbers gives densities. Those are in "
+            "different units, so the two cannot be compared."
+        )
     lacking = [name for name, model in models.items() if not hasattr(model, "log_evidence_")]
     if by == "evidence" and lacking:
         raise InputError(

@@ -211,8 +211,12 @@ class BetaBernoulli(PoolingEstimator):
         success = self.predict(groups)
         return np.column_stack([1 - success, success])
 
+    def _group_sizes(self) -> Array:
+        return self.tally_.statistics.counts.sum(axis=1)
+
     def _prior_share(self) -> Draws:
-        return {"p": (self.prior_.concentration / self._solve().concentration).max(axis=1)}
+        prior, posterior = self.prior_.concentration, self._solve().concentration
+        return {"p": np.maximum(prior[:, 0] / posterior[:, 0], prior.sum(axis=1) / posterior.sum(axis=1))}
 
     def _describe(self) -> Description:
         alpha, beta = map(in_words, self.prior_.concentration.T)

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.analytic.decision import Arms, decide
 from bayeszoo.core import decision, progress
-from bayeszoo.core.errors import DataWarning, InputError, nearest, warn
+from bayeszoo.core.errors import DataWarning, InputError, listing, nearest, warn
 from bayeszoo.core.options import MAX_CELLS
 from bayeszoo.core.records import Array
 from bayeszoo.core.threads import blocks
@@ -33,6 +33,13 @@ def _place(option: str, label: Any, among: Labels) -> int:
     wanted = str(as_label(label))
     for k, candidate in enumerate(among):
         if str(candidate) == wanted:
+            return k
+    # A file's "TRUE" or "2.0" has become a boolean or a number, and is typed as it stands in the file.
+    for k, candidate in enumerate(among if isinstance(label, str) else ()):
+        if isinstance(candidate, bool):
+            if str(candidate).lower() == label.lower():
+                return k
+        elif not isinstance(candidate, str) and pd.to_numeric(label, errors="coerce") == candidate:
             return k
     raise InputError(f"{option} is {label!r}, which the fit does not have. {nearest(label, among)}")
 
@@ -68,6 +75,10 @@ class DecisionEstimator(StatisticsEstimator):
 
     def _arms(self, part: int) -> Arms:
         """An exact fit's posteriors of the groups, for one category or column."""
+        raise NotImplementedError
+
+    def _group_sizes(self) -> Array:
+        """How much data each group has, in rows, trials or exposure."""
         raise NotImplementedError
 
     def _pooling_notes(self) -> tuple[str, ...]:
@@ -124,8 +135,14 @@ class DecisionEstimator(StatisticsEstimator):
         index = pd.MultiIndex.from_product([as_index(self.coords_[dim])[parts], index], names=[dim, "group"])
         return pd.DataFrame(np.concatenate(tables), index, columns)
 
+    @cached_property
+    def _cautions(self) -> tuple[str, ...]:
+        empty = [self.coords_["group"][k] for k in np.flatnonzero(self._group_sizes() == 0)]
+        note = f"There is no data for group {listing(empty)}, so the prior alone decides its chance of being best."
+        return (note,) * bool(empty) + self._pooling_notes()
+
     def _advised(self, table: pd.DataFrame) -> pd.DataFrame:
-        for note in self._pooling_notes():
+        for note in self._cautions:
             warn(DataWarning(note))
         return table
 

@@ -29,6 +29,21 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
+def _is_tally(y: pd.Series) -> bool:
+    """Whether this holds a count for each label in its index, as `value_counts` and `groupby().size()` give."""
+    index = y.index
+    if (
+        y.name not in ("count", None)
+        or y.dtype.kind not in "iu"
+        or not index.is_unique
+        or index.name == "line"
+    ):
+        return False
+    if index.dtype.kind not in "iu" or index.name is not None:
+        return y.name == "count" or index.dtype.kind not in "mM"
+    return y.name == "count" and not isinstance(index, pd.RangeIndex) and y.is_monotonic_decreasing
+
+
 class DirichletMultinomial(GroupedEstimator):
     """The shares `p` of K categories, under a Dirichlet prior; one set for each group if there are any.
 
@@ -73,8 +88,8 @@ class DirichletMultinomial(GroupedEstimator):
 
     def _batch_of(self, arguments: dict[str, Any]) -> Batch:
         y = arguments.get("y")
-        if isinstance(y, pd.Series) and y.name == "count" and y.index.dtype.kind not in "iu":
-            arguments = arguments | {"y": y.to_dict()}  # What value_counts returns.
+        if isinstance(y, pd.Series) and arguments.get("groups") is None and _is_tally(y):
+            arguments = arguments | {"y": y.to_dict()}
         return super()._batch_of(arguments)
 
     @staticmethod
@@ -207,6 +222,9 @@ class DirichletMultinomial(GroupedEstimator):
     def predict_proba(self, groups: Any = None) -> Array:
         """The probability of each category in `coords_["category"]` for one new label, shaped (row, K)."""
         return self.predict(groups)
+
+    def _group_sizes(self) -> Array:
+        return self.tally_.statistics.counts.sum(axis=1)
 
     def _prior_share(self) -> Draws:
         varies = len(self.coords_["category"]) > 1

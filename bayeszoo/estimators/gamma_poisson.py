@@ -39,6 +39,8 @@ class GammaPoisson(PoolingEstimator):
     """
 
     _size = "exposure"
+    #: Tells `compare` that the likelihood is a probability, where other models of the same numbers give a density.
+    _of_counts = True
     _prior_options = ("shape", "rate")
 
     def __init__(
@@ -143,6 +145,9 @@ class GammaPoisson(PoolingEstimator):
 
     def _log_predictive(self, rows: Encoded) -> Array:
         return gamma_poisson.log_predictive(self.solution_, rows.y, rows.sizes, rows.group)
+
+    def _group_sizes(self) -> Array:
+        return self.tally_.statistics.exposure
 
     def _prior_share(self) -> Draws:
         posterior = self._solve()

@@ -333,6 +333,9 @@ class Gaussian(GroupedEstimator):
             result[chosen] = new.logpdf(rows.y[chosen], group)
         return result
 
+    def _group_sizes(self) -> Array:
+        return self.tally_.statistics.count
+
     def _prior_share(self) -> Draws:
         prior, posterior = self.prior_, self._solve()
         with np.errstate(invalid="ignore"):

@@ -209,3 +209,14 @@ def test_each_column_is_ranked_on_its_own():
     table = bz.Gaussian(random_state=0).fit(X + np.outer(ARMS, [50, -50]), groups=ARMS).rank_groups()
     assert table.index.tolist() == [(0, 2), (0, 1), (0, 0), (1, 0), (1, 1), (1, 2)]
     assert table["rank_ub"].tolist() == [1, 2, 3] * 2
+
+
+def test_a_group_without_data_is_named():
+    with pytest.warns(bz.DataWarning, match="no data for group 2"):
+        fit(bz.GammaPoisson(), [500, 900, 0], [100, 100, 0]).compare_groups()
+
+
+@pytest.mark.parametrize(("groups", "typed"), [([False, True], "TRUE"), ([1, 2], "2.0")])
+def test_a_baseline_may_be_typed_as_the_file_has_it(groups, typed):
+    table = bz.GammaPoisson().fit([5, 9], groups=groups).compare_groups(typed)
+    assert table["difference"].iloc[1] == 0

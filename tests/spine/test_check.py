@@ -122,3 +122,32 @@ def test_hundreds_of_quantities_show_the_worst_first_and_labels_stay_text():
     assert "<b>" not in page
     assert "rate[&lt;b&gt;$123^$]" in page
     assert len(page) < 2_000_000
+
+
+@pytest.mark.parametrize(("share", "value"), [(0.003, 10), (0.01, 4)])
+def test_a_few_far_draws_that_inflate_a_skewed_sd_disagree(share, value):
+    draws = np.random.default_rng(0).exponential(0.5, 4000)
+    draws[:: round(1 / share)] = value
+    report = bz.check(bz.GammaPoisson(1, 1, random_state=0), [0], idata={"rate": draws.reshape(4, -1)})
+    assert report.verdict == "disagree"
+
+
+def test_copies_of_one_chain_count_once():
+    report = verdict_on(np.tile(exact_draws((1, 150)), (4, 1)))
+    assert report.verdict == "inconclusive"
+    assert "1 chain of 150" in report.sampler
+
+
+def test_supplied_labels_may_be_dates_and_malformed_draws_are_named():
+    days = np.array(["2020-01-01", "2020-01-02"], "datetime64[ns]")
+    draws = clone(MODEL).fit([1, 30], groups=days).idata_["posterior"]["rate"].assign_coords(group=days)
+    bz.assert_agrees(MODEL, [1, 30], groups=days, idata={"rate": draws.isel(group=[1, 0])})
+    with pytest.raises(bz.InputError, match="same length"):
+        verdict_on([[1.0, 2.0], [1.0]])
+    with pytest.raises(bz.InputError, match="names must map"):
+        bz.check(MODEL, COUNTS, idata={"rate": exact_draws()}, names="rate")
+
+
+def test_probabilities_are_not_ranked_against_densities():
+    with pytest.raises(bz.InputError, match="densities"):
+        bz.compare({"counts": bz.GammaPoisson().fit(COUNTS), "real": bz.Gaussian().fit(COUNTS)})
