@@ -13,6 +13,7 @@ _LOCATIONS = ("reference_mean", "sampled_mean", "mean", "mle", "map")
 def _cell(column: str, value: Any, spread: float) -> str:
     if not isinstance(value, float | np.floating):
         return str(value)
+    value = float(value)
     if not math.isfinite(value):
         return "-" if math.isnan(value) else f"{value}"
     if column.startswith("ess"):

@@ -42,7 +42,7 @@ def _leave_one_out(model: RowEstimator, rows: Encoded) -> tuple[Array, Array]:
 
 
 def _sum_and_error(values: Array, weight: Array) -> tuple[float, float]:
-    total, rows = values @ weight, weight.sum()
+    total, rows = float(values @ weight), weight.sum()
     return total, np.sqrt((values - total / rows) ** 2 @ weight * rows / max(rows - 1, 1))
 
 

@@ -15,7 +15,8 @@ from bayeszoo.estimators.labels import positions
 from bayeszoo.estimators.layout import Layout
 
 
-def open_draws(path: str | os.PathLike[str]) -> xr.DataTree:
+def open_draws(path: str | os.PathLike[str]) -> Mapping[str, Any]:
+    """The groups of a netCDF file, by name."""
     try:
         return xr.load_datatree(path, engine="h5netcdf")
     except (OSError, ValueError) as error:
@@ -65,7 +66,7 @@ def supplied_trace(idata: Any, layout: Layout, names: Mapping[str, str] | None =
 
     `names` maps the model's variable names to those in `idata`.
     """
-    tree = open_draws(idata) if isinstance(idata, str | os.PathLike) else idata
+    tree: Any = open_draws(idata) if isinstance(idata, str | os.PathLike) else idata
     if not isinstance(tree, Mapping):
         raise InputError(
             f"idata must be a DataTree, a Dataset, a dict of arrays or a path, not a {type(idata).__name__}."

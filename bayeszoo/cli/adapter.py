@@ -90,6 +90,8 @@ class Adapter:
             if (value := values.get(name)) is not None:
                 is_number = name != "groups" and value.replace(".", "", 1).isdecimal()
                 plan[name] = float(value) if is_number and value not in table.columns else table.column(value)
+        if "groups" in plan:
+            table.require_labels(plan["groups"])
         return plan
 
     def columns(self, table: Table, values: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import click
+import numpy as np
 import pandas as pd
 
 from bayeszoo.checking import group_tables
@@ -96,5 +97,7 @@ class Adapter(adapter.Adapter):
     def predict(self, model: Any, path: str, values: dict[str, Any]) -> pd.DataFrame:
         """New rows are single values even after a fit to summaries, whose means are therefore not scored."""
         summaries = model.columns_.pop("sd", None)
+        if model.constant_size_ is not None and values.get(model._size) is None:
+            values = values | {model._size: np.format_float_positional(model.constant_size_)}
         table = super().predict(model, path, values)
         return table.drop(columns="log_predictive", errors="ignore") if summaries else table

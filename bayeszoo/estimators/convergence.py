@@ -18,7 +18,7 @@ def convergence_doubts(
     """Sentences, each with what to do; none for a run that converged. `series` is (quantity, chain, draw)."""
     chains, draws = series.shape[1:]
     undiagnosed = np.flatnonzero(np.isnan(found.ess_bulk))
-    for k in undiagnosed:
+    for k in undiagnosed.tolist():
         if not np.isfinite(series[k]).all():
             return (f"The draws of {quantities[k]} are not all finite. Look for an overflow in the model.",)
     if draws < 8:

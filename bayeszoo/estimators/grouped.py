@@ -1,5 +1,6 @@
 """The conjugate models: one posterior for each group, and predictions for new rows."""
 
+from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -49,6 +50,8 @@ class GroupedEstimator(DecisionEstimator):
 
     #: The argument that gives a row's size, if any.
     _size: ClassVar[str | None] = None
+    #: That argument, where the fit had one number for all rows.
+    constant_size_: float | None = None
 
     # What a concept supplies.
 
@@ -68,6 +71,11 @@ class GroupedEstimator(DecisionEstimator):
         raise NotImplementedError
 
     # Reading.
+
+    def _ingest(self, arguments: dict[str, Any]) -> None:
+        super()._ingest(arguments)
+        if self._size and isinstance(size := arguments.get(self._size), Real):
+            self.constant_size_ = float(size)
 
     def _dims(self, *inner: str) -> tuple[str, ...]:
         return ("group", *inner) if "group" in self.coords_ else inner

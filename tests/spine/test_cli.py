@@ -157,3 +157,16 @@ def test_progress_shows_on_a_terminal_only(tmp_path):
     out = subprocess.check_output(command, stderr=theirs, env=os.environ | {"TERM": "xterm"})
     assert b"Reading rows" in os.read(ours, 65_536)
     assert "summary" in json.loads(out)
+
+
+def test_groups_that_are_one_number_are_not_merged_in_silence(cli, tmp_path):
+    (tmp_path / "versions.csv").write_text("version,n\n1.1,3\n1.2,4\n1.10,9\n")
+    line = "fit gamma-poisson versions.csv -c n --groups version --json"
+    assert "'1.1' and '1.10'" in cli(line, 2).err
+    assert len(json.loads(cli(f"{line} --text version").out)["summary"]) == 3
+
+
+def test_predict_remembers_one_exposure_for_all_rows(cli):
+    cli("fit gamma-poisson counts.csv -c n --exposure 0.01 --save model.nc")
+    expected = pd.read_csv(io.StringIO(cli("predict model.nc counts.csv").out))["expected"]
+    np.testing.assert_allclose(expected, 3, rtol=0.1)

@@ -169,6 +169,24 @@ class Table:
             else:
                 yield from self._text_chunks(self._source, wanted, lenient)
 
+    def require_labels(self, name: str) -> None:
+        """Refuse a column of labels in which reading numbers would merge two, such as the versions 1.1 and 1.10."""
+        if isinstance(self._source, Parquet) or name in self.text:
+            return
+        typed = next(self.chunks([name]))[name]
+        if typed.dtype.kind in "iuf":
+            with self._explained():
+                _, columns = next(data_rows(self._source.chunks(), len(self.columns)))
+            pairs = pd.DataFrame(
+                {"number": typed.array, "cell": columns[self.columns.index(name)].to_pandas().array}
+            )
+            pairs = pairs.dropna().drop_duplicates().sort_values("number")
+            if len(merged := pairs["cell"][pairs["number"].duplicated(keep=False)]):
+                raise InputError(
+                    f"Column {name!r} has {merged.iloc[0]!r} and {merged.iloc[1]!r}, which may be one label. "
+                    f"Spell them alike, or keep both with --text {name!r}."
+                )
+
     def as_typed(self) -> pd.DataFrame:
         """Every column for writing back: numbers as numbers, and anything doubtful as the text it was."""
         return pd.concat(self.chunks(lenient=True))
