@@ -61,6 +61,11 @@ class Extremes:
         low[few], high[few], many[few] = scan(numbers[:, few])
         return cls(low, high, many)
 
+    @property
+    def varies(self) -> Array:
+        """Whether each column has more than one value."""
+        return self.low < self.high
+
     def merge(self, other: "Extremes") -> "Extremes":
         """Of both sets of rows."""
         both = Extremes.of(np.array([self.low, self.high, other.low, other.high]))

@@ -183,3 +183,14 @@ def test_designs_past_the_limit_are_refused():
             model.fit(ids, np.arange(6000) % 2)
     with pytest.raises(bz.InputError, match="limit is 5,000"):
         bz.LogisticRegression().fit(sparse.eye_array(100_000), np.arange(100_000) % 2)
+
+
+def test_a_spline_extends_beyond_the_range_of_the_fit():
+    x = np.linspace(0, 1, 30)
+    frame, new = pd.DataFrame({"x": x, "y": x**3 + np.cos(40 * x) / 100}), pd.DataFrame({"x": [-0.2, 1.3]})
+    spline, cubic = (
+        bz.LinearRegression(formula=f"y ~ {term}", prior="flat").fit(frame)
+        for term in ("bs(x, df=3)", "poly(x, 3)")
+    )
+    np.testing.assert_allclose(spline.predict(new), cubic.predict(new))
+    assert np.isfinite(cross_val_score(bz.LinearRegression(formula="y ~ bs(x, df=5)"), frame, frame.y)).all()

@@ -6,6 +6,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticD
 from sklearn.model_selection import cross_val_score
 
 import bayeszoo as bz
+from bayeszoo.core.gaussian.rows import log_likelihood
+from bayeszoo.core.gaussian_discriminant import AverageDensity
 from tests.densities import natural_log_density
 from tests.supervised.support import mixed, penguins
 
@@ -69,6 +71,35 @@ def test_the_penguins(shared):
         bz.GaussianDiscriminant().fit(X, y)
     whole = X.notna().all(axis=1)
     assert cross_val_score(bz.GaussianDiscriminant(), X[whole], y[whole]).mean() > 0.98
+
+
+def test_a_full_set_of_indicators_does_no_harm(shared):
+    X, y = penguins(shared)
+    whole = X.notna().all(axis=1)
+    assert cross_val_score(bz.GaussianDiscriminant(), pd.get_dummies(X[whole]), y[whole]).mean() > 0.97
+
+
+def test_an_exact_dependence_does_not_shrink_the_default_prior():
+    X, _, y = mixed(200)
+    X = pd.get_dummies(X, dtype=float)
+    scale, backwards, reduced = (
+        np.diag(bz.GaussianDiscriminant("tied").fit(rows, y).prior_["gaussian"].scale)
+        for rows in (X, X.iloc[:, ::-1] * 1000, X.iloc[:, :-1])
+    )
+    np.testing.assert_allclose(backwards[::-1], scale * 1000**2)
+    # The redundant column costs one of the 194 spare degrees of freedom.
+    np.testing.assert_allclose(scale[:3], reduced[:3] * 194 / 193)
+    assert np.all(scale[3:] > X.var().to_numpy()[3:] / 2)
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 3), (1, 1, 3), (2, 3, 1), (2, 1, 1)], ids=STRUCTURES)
+def test_the_average_density_is_the_mean_over_draws(shape):
+    rng = np.random.default_rng(0)
+    mu, root, X = rng.normal(size=(7, 2, 3)), rng.normal(size=(7, *shape, 5)), rng.normal(0, 20, (150, 3))
+    each = [log_likelihood(mu, root @ root.mT, X, np.full(150, k)) for k in range(2)]
+    np.testing.assert_allclose(
+        AverageDensity(mu, root @ root.mT).logpdf(X), special.logsumexp(each, 1, 1 / 7)
+    )
 
 
 def test_a_class_of_one_row_and_a_constant_column_are_fitted():

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, special, stats
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
 
@@ -50,7 +51,7 @@ def test_a_gap_predicts_as_if_the_column_were_not_there(column):
 def test_levels_equal_scikit_learns(peer, levels, kinds):
     rng = np.random.default_rng(0)
     X, y, weight = rng.integers(levels, size=(3000, 5)), rng.integers(3, size=3000), rng.random(3000)
-    X[:, 0] *= levels > 2  # A binary column that is never on.
+    X[y > 0, 0] *= levels > 2  # A binary column that is on in one class only.
     new, shares = rng.integers(levels, size=(50, 5)), [0.2, 0.3, 0.5]
     expected = peer(alpha=0.5, class_prior=shares).fit(X, y, weight).predict_proba(new)
     np.testing.assert_allclose(
@@ -155,6 +156,38 @@ def test_the_twins_agree_and_predict_alike_on_every_kind_of_column():
         np.abs(refit["mean"] - report.reference.summary()["mean"])
         < 5 * refit["sd"] + 0.05 * refit["mean"].abs()
     )
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "method"),
+    [(None, 1, "analytic"), (None, 0, "nuts"), ("real", 1, "analytic"), ("count", 0, "analytic")],
+)
+def test_constant_columns_change_no_prediction(kind, value, method):
+    y = np.repeat([0, 1], [90, 10])
+    x = np.random.default_rng(0).normal(3 * y)[:, None]
+    kinds = dict.fromkeys(range(1, 6), kind) if kind else None
+    X = np.c_[x, np.full((100, 5), value)]
+    model = bz.NaiveBayes(kinds=kinds, method=method, random_state=0).fit(X, y)
+    gaps = model.predict_proba(np.c_[x, np.full((100, 5), np.nan)])
+    np.testing.assert_allclose(model.predict_proba(X), gaps)
+    np.testing.assert_allclose(model.predict_proba(np.c_[x, np.full((100, 5), 2)]), gaps)
+    if method == "analytic":
+        np.testing.assert_allclose(gaps, bz.NaiveBayes().fit(x, y).predict_proba(x))
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.rint, stats.zscore, lambda x: x / 100])
+def test_a_measurement_beside_sparse_indicators_is_real(form):
+    rng = np.random.default_rng(0)
+    x = rng.normal(50, 5, 500)
+    X = sparse.csr_array(np.c_[np.eye(20)[rng.integers(20, size=500)], form(x)])
+    assert list(bz.NaiveBayes().fit(X, x > 50).kinds_.values()) == ["words"] * 20 + ["real"]
+    assert cross_val_score(bz.NaiveBayes(), X, x > 50).mean() > 0.9
+
+
+def test_a_word_in_every_document_stays_a_word():
+    counts = sparse.csr_array(np.random.default_rng(0).poisson([9] + [0.3] * 30, (100, 31)))
+    for X in (counts, TfidfTransformer().fit_transform(counts)):
+        assert set(bz.NaiveBayes().fit(X, np.arange(100) % 2).kinds_.values()) == {"words"}
 
 
 def test_a_column_stops_being_binary_when_a_third_value_arrives():

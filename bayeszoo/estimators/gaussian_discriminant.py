@@ -13,6 +13,7 @@ from bayeszoo.core import options
 from bayeszoo.core.errors import InputError, listing
 from bayeszoo.core.gaussian import Moments, has_correlations, to_blocks
 from bayeszoo.core.gaussian.rows import log_likelihood
+from bayeszoo.core.gaussian_discriminant import AverageDensity
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import GAUSSIAN, Table
 from bayeszoo.estimators.base import Description, Example, Seed
@@ -116,8 +117,7 @@ class GaussianDiscriminant(GenerativeClassifier):
         One with a single value in all rows says nothing of the class, and its variance is only the default
         prior's fallback, so it is marginalised out.
         """
-        extremes = self.tally_.statistics.extremes
-        varies = extremes.low < extremes.high
+        varies = self.tally_.statistics.extremes.varies
         return slice(None) if varies.all() or self.prior is not None else np.flatnonzero(varies)
 
     def _exact_terms(self) -> list[Callable[[Table], Array]]:
@@ -126,10 +126,19 @@ class GaussianDiscriminant(GenerativeClassifier):
         predictive = gaussian.predictive(marginal(self._proper()[GAUSSIAN], columns))
         return [lambda table: log_densities(predictive, table.numbers[:, columns])]
 
+    def _blocks_of(self, cov: Array, columns: Any) -> Array:
+        structure = self.prior_[GAUSSIAN].covariance_type
+        return to_blocks(structure, covariance_of(structure, cov, columns))
+
+    def _averaged_reals(self, mu: Array, cov: Array) -> list[Callable[[Table], Array]]:
+        if not np.size(columns := self._telling()):
+            return []
+        density = AverageDensity(mu[..., columns], self._blocks_of(cov, columns))
+        return [lambda table: density.logpdf(table.numbers[:, columns])]
+
     def _drawn_terms(self, draws: Draws, table: Table) -> Iterator[Array]:
-        if GAUSSIAN in self.prior_ and np.size(columns := self._telling()):
-            structure, mu = self.prior_[GAUSSIAN].covariance_type, draws["mu"][..., columns]
-            cov = to_blocks(structure, covariance_of(structure, draws["cov"], columns))
+        if "mu" in draws and np.size(columns := self._telling()):
+            mu, cov = draws["mu"][..., columns], self._blocks_of(draws["cov"], columns)
             classes, X = mu.shape[1], table.numbers[:, columns]
             paired = log_likelihood(mu, cov, np.tile(X, (classes, 1)), np.repeat(np.arange(classes), len(X)))
             yield paired.reshape(len(mu), classes, len(X))

@@ -222,6 +222,15 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
         notes = self._prior_notes(prior.coefficients, sd)
         if not known and self._factor.count <= len(fit.mean):
             notes += ("With no more rows than coefficients, sigma rests on the prior.",)
+        elif (
+            not known
+            and self.prior is None
+            and (cover := linear_regression.coverage(self._factor, fit)) < 0.87
+        ):
+            notes += (
+                f"With so few rows beyond the coefficients, a 90% interval may cover as little as {cover:.0%}. "
+                "Those of prior='flat' are exact.",
+            )
         return Description(
             self._data_in_words(),
             (

@@ -15,6 +15,7 @@ from bayeszoo.core import options
 from bayeszoo.core.counts import Dirichlet, Events, Gamma, default_rate, log_factorial
 from bayeszoo.core.errors import InputError, listing, nearest
 from bayeszoo.core.gaussian import Moments
+from bayeszoo.core.gaussian_discriminant import AverageDensity
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import GAUSSIAN, Extremes, Table
 from bayeszoo.estimators.base import Description, Example, Seed
@@ -22,7 +23,14 @@ from bayeszoo.estimators.gaussian import chosen_prior, prior_in_words
 from bayeszoo.estimators.grouped import in_words
 from bayeszoo.estimators.inputs import Batch, as_label
 from bayeszoo.estimators.rows import Encoded
-from bayeszoo.estimators.supervised.columns import Documents, Predictors, Schema, kinds_of, names_of
+from bayeszoo.estimators.supervised.columns import (
+    Documents,
+    Predictors,
+    Schema,
+    kinds_of,
+    names_of,
+    word_kinds,
+)
 from bayeszoo.estimators.supervised.generative import GenerativeClassifier, log_shares
 
 if TYPE_CHECKING:
@@ -36,7 +44,8 @@ class NaiveBayes(GenerativeClassifier):
 
     Text and categories have the shares `p_<column>` (K, levels); numbers with at most two values the shares
     `p` (K, B, 2) of their low and high one; other numbers a mean `mu` and variance `cov` (K, D); counts a
-    Poisson `rate` (K, Q); and the columns of a sparse X are words, with the shares `word_p` (K, V).
+    Poisson `rate` (K, Q); and the columns of a sparse X are words, with the shares `word_p` (K, V), unless
+    they are plainly measurements. A column with one value in all rows is left out of predictions.
 
     concentration: the Dirichlet prior of every share of a level or a word, as scikit-learn's alpha.
     class_prior: fixed shares of the classes, in sorted order or as a mapping. By default they are learnt.
@@ -112,7 +121,7 @@ class NaiveBayes(GenerativeClassifier):
         if self.kinds is not None and not isinstance(self.kinds, Mapping):
             self.schema_ = Schema(names, (options.one_of("kinds", self.kinds, KINDS),) * len(names))
             return
-        kinds = dict(zip(names, ("words",) * len(names) if sparse.issparse(X) else kinds_of(X), strict=True))
+        kinds = dict(zip(names, word_kinds(X) if sparse.issparse(X) else kinds_of(X), strict=True))
         for name, kind in (self.kinds or {}).items():
             if as_label(name) not in kinds:
                 raise InputError(f"kinds names {name!r}, which is not a column of X. {nearest(name, names)}")
@@ -202,32 +211,59 @@ class NaiveBayes(GenerativeClassifier):
             table.numbers if self.binary_.all() else table.numbers[:, self.binary_], self._extremes
         )
 
+    # A column with one value in the fit says nothing of the class. Its factor would only reflect how far each
+    # class's rows outweigh the prior, and so favour the large classes. Predictions treat it as a gap.
+
+    def _telling_reals(self, table: Table) -> Array:
+        varies, reals = self.tally_.statistics.extremes.varies[~self.binary_], self._reals(table)
+        return reals if varies.all() or self.prior is not None else np.where(varies, reals, np.nan)
+
+    def _telling_counts(self, table: Table) -> Array:
+        occurs = self._parts["rate"].count.any(axis=0)
+        return table.counts if occurs.all() else np.where(occurs, table.counts, np.nan)
+
+    def _telling_log_p(self, p: Array) -> Array:
+        return log_shares(p) * self._extremes.varies[:, None]
+
     def _exact_terms(self) -> list[Callable[[Table], Array]]:
         posterior, terms = self._proper(), []
         if GAUSSIAN in posterior:
             cells = gaussian.predictive(posterior[GAUSSIAN])
-            terms.append(lambda table: naive_bayes.log_reals(cells, self._reals(table)))
+            terms.append(lambda table: naive_bayes.log_reals(cells, self._telling_reals(table)))
         if "p" in posterior:
-            log_p = np.log(dirichlet_multinomial.mean(posterior["p"]))
+            log_p = self._telling_log_p(dirichlet_multinomial.mean(posterior["p"]))
             terms.append(lambda table: shared.log_binaries(log_p, self._high(table)))
         if "rate" in posterior:
-            terms.append(lambda table: naive_bayes.log_counts(posterior["rate"], table.counts))
+            terms.append(lambda table: naive_bayes.log_counts(posterior["rate"], self._telling_counts(table)))
         if "word_p" in posterior:
             words = naive_bayes.WordPredictive(posterior["word_p"].concentration)
             terms.append(lambda table: words.log_sequences(table.words))
         return terms
 
+    def _averaged_reals(self, mu: Array, cov: Array) -> list[Callable[[Table], Array]]:
+        densities = [AverageDensity(mu[..., [j]], cov[..., j, None, None, None]) for j in range(mu.shape[-1])]
+
+        def total(table: Table) -> Array:
+            scores = np.zeros((mu.shape[1], len(table)))
+            for density, x in zip(densities, self._telling_reals(table).T, strict=True):
+                seen = ~np.isnan(x)
+                scores[:, seen] += density.logpdf(x[seen, None])
+            return scores
+
+        return [total]
+
     def _drawn_terms(self, draws: Draws, table: Table) -> Iterator[Array]:
-        if GAUSSIAN in self.prior_:
-            for j, x in enumerate(self._reals(table).T):
+        if "mu" in draws:
+            for j, x in enumerate(self._telling_reals(table).T):
                 mu, variance = draws["mu"][..., j, None], draws["cov"][..., j, None]
                 yield np.where(
                     np.isnan(x), 0.0, -((x - mu) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
                 )
         if "p" in self.prior_:
-            yield shared.log_binaries(log_shares(draws["p"]), self._high(table))
+            yield shared.log_binaries(self._telling_log_p(draws["p"]), self._high(table))
         if "rate" in self.prior_:
-            seen, counts = ~np.isnan(table.counts), np.nan_to_num(table.counts)
+            counts = self._telling_counts(table)
+            seen, counts = ~np.isnan(counts), np.nan_to_num(counts)
             yield (
                 np.log(draws["rate"]) @ counts.T - draws["rate"] @ seen.T - log_factorial(counts).sum(axis=1)
             )

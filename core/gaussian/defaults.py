@@ -9,6 +9,22 @@ from bayeszoo.core.gaussian.prior import GaussianPrior, flat_prior, has_correlat
 from bayeszoo.core.matrices import diagonal, outer
 from bayeszoo.core.records import Array
 
+_RIDGE, _ROUNDING = 1e-10, 1e-13
+
+
+def _inflation(correlation: Array, varies: Array) -> Array:
+    """Each column's variance over what the other columns leave of it, (H, D).
+
+    An exact dependence, as among a full set of indicators, says nothing of the noise and is left out. The
+    pseudo-inverse does that without favouring any order of the columns.
+    """
+    inflation = diagonal(np.linalg.inv(correlation + _RIDGE * np.eye(varies.shape[1]))).copy()
+    for h in np.flatnonzero((inflation * varies).sum(axis=1) > 0.5 / _RIDGE):
+        sizes, directions = np.linalg.eigh(correlation[h])
+        real = sizes > _ROUNDING * sizes[-1]
+        inflation[h] = np.maximum(directions[:, real] ** 2 @ (1 / (sizes[real] + _RIDGE)), 1.0)
+    return inflation
+
 
 def _noise(scatter: Array, freedom: Array) -> Array:
     """Each column's variance (H, D), from scatters with `freedom` (H,) degrees of freedom; 0 if unknown.
@@ -19,12 +35,11 @@ def _noise(scatter: Array, freedom: Array) -> Array:
     variance = squares / np.maximum(freedom, 1)[:, None]
     if scatter.ndim == 2:
         return variance
-    columns = squares.shape[1]
-    correlation = scatter / outer(np.sqrt(np.where(squares > 0, squares, 1.0)))
-    # The ridge leaves a column that others determine exactly a small variance instead of none.
-    left = squares / diagonal(np.linalg.inv(correlation + 1e-10 * np.eye(columns)))
-    spare = (freedom - columns + 1)[:, None]
-    return np.where(spare >= 2, left / np.maximum(spare, 1), variance)
+    spare = freedom - squares.shape[1] + 1
+    enough = spare >= 2
+    correlation = scatter[enough] / outer(np.sqrt(np.where(squares > 0, squares, 1.0)[enough]))
+    variance[enough] = squares[enough] / _inflation(correlation, squares[enough] > 0) / spare[enough, None]
+    return variance
 
 
 def default_prior(moments: Moments, covariance_type: str, variance: object = None) -> GaussianPrior:

@@ -18,6 +18,18 @@ def test_predictive_intervals_cover(rows, columns):
     assert np.mean(covered) == pytest.approx(0.9, abs=4 * np.std(covered) / np.sqrt(len(covered)))
 
 
+def test_the_report_states_the_coverage_of_a_fit_with_few_spare_rows():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(100):
+        X = rng.normal(size=(106, 3))
+        y = X @ rng.normal(0, 5, 3) + rng.normal(size=106)
+        low, high = (model := bz.LinearRegression().fit(X[:6], y[:6])).predict_interval(X[6:], 0.9)
+        covered.append(np.mean((low < y[6:]) & (y[6:] < high)))
+    assert "may cover as little as 80%" in model._describe().notes[-1]
+    assert np.mean(covered) == pytest.approx(0.8, abs=4 * np.std(covered) / np.sqrt(len(covered)))
+    assert not bz.LinearRegression(prior="flat").fit(X[:6], y[:6])._describe().notes
+
+
 def test_intervals_include_the_intercepts_uncertainty():
     y = np.array([1.0, 3, 2, 6])
     line = bz.LinearRegression(4.0, prior="flat").fit([[-1], [1], [-1], [1]], y)

@@ -8,7 +8,7 @@ import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial, update_wrapper
 from typing import Any
 
 import formulaic
@@ -34,6 +34,8 @@ _ATTRIBUTES = {
     "np": {name for name, value in vars(np).items() if isinstance(value, np.ufunc)} | {"clip", "where", "pi"},
     "contr": {"treatment", "SAS", "sum", "helmert", "diff", "poly"},
 }
+# New rows often lie outside the fit's range, where formulaic's bs would refuse them. Its other splines extend.
+_DEFAULTS = {"bs": update_wrapper(partial(TRANSFORMS["bs"], extrapolation="extend"), TRANSFORMS["bs"])}
 _SYNTAX = (
     *(ast.Call, ast.keyword, ast.Constant, ast.List, ast.Tuple, ast.BinOp, ast.UnaryOp, ast.Compare),
     *(ast.operator, ast.unaryop, ast.cmpop, ast.expr_context),
@@ -136,7 +138,7 @@ def select(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
 def _evaluate(factor: Any, frame: pd.DataFrame, state: dict[str, Any]) -> Any:
     if factor.eval_method is Factor.EvalMethod.LOOKUP:
         return frame[factor.expr]
-    return stateful_eval(factor.expr, TRANSFORMS | dict(frame.items()), None, state, None)
+    return stateful_eval(factor.expr, TRANSFORMS | _DEFAULTS | dict(frame.items()), None, state, None)
 
 
 def _as_levels(factor: Any, frame: pd.DataFrame, state: dict[str, Any]) -> pd.Series | None:
@@ -193,7 +195,7 @@ class Formula:
                         f"{term} would make {size:,.0f} columns, and the limit is {MAX_COLUMNS:,}. Is it an ID?"
                     )
             draft = replace(self, state=state, levels=levels)
-            spec = draft._spec().get_model_matrix(frame.iloc[:1]).model_spec
+            spec = draft._spec().get_model_matrix(frame.iloc[:1], context=_DEFAULTS).model_spec
         # C(x, levels=...) overrides the levels found.
         levels = {expr: tuple(map(as_label, spec.encoder_state[expr][1]["categories"])) for expr in levels}
         used: set[str] = set()
@@ -226,7 +228,9 @@ class Formula:
             for factor in self.parsed.factors:
                 if factor.expr in self.levels:
                     labels.encode(_as_levels(factor, frame, self.state), "X", self.levels[factor.expr])
-            matrix = np.asarray(self._spec().get_model_matrix(frame.reset_index(drop=True)), dtype=float)
+            matrix = np.asarray(
+                self._spec().get_model_matrix(frame.reset_index(drop=True), context=_DEFAULTS), dtype=float
+            )
         return inputs.real(
             pd.DataFrame(matrix[:, self.parsed.intercept :], frame.index, self.names, copy=False), "X"
         )

@@ -95,6 +95,29 @@ def kinds_of(X: Any) -> tuple[str, ...]:
     )
 
 
+def word_kinds(X: Any) -> tuple[str, ...]:
+    """For a sparse array, "words", or "number" for a measurement that was stacked beside words or indicators.
+
+    A measurement is hardly ever zero, takes five values or more, and is unlike the sparse columns: it has
+    fractions where they are whole, or leaves the range 0 to 1 where they keep to it. So the commonest words of
+    counts or of tf-idf stay words.
+    """
+    kinds = ["words"] * X.shape[1]
+    if X.dtype.kind not in "iuf":
+        return tuple(kinds)
+    rows = X[:: max(X.shape[0] // 500, 1)]
+    full = np.bincount(rows.indices[rows.data != 0], minlength=X.shape[1]) >= 0.9 * rows.shape[0]
+    inside, finite = full[rows.indices], np.isfinite(rows.data)
+    fraction, outside = finite & (rows.data != np.rint(rows.data)), (rows.data < 0) | (rows.data > 1)
+    unlike = fraction & ~fraction[~inside].any()
+    if not (inside.all() or outside[~inside].any()):
+        unlike |= outside
+    values = pd.Series(rows.data[inside], dtype=float).groupby(rows.indices[inside]).nunique()
+    for j in np.intersect1d(rows.indices[inside & unlike], values.index[values >= 5]):
+        kinds[j] = "number"
+    return tuple(kinds)
+
+
 def names_of(X: Any) -> Labels:
     """The names of the columns; a sparse array has only positions."""
     return tuple(range(X.shape[1])) if sparse.issparse(X) else tuple(map(as_label, X.columns))

@@ -1,7 +1,7 @@
 """What a generative classifier says of new rows: their class, their density, and rows of its own making."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,9 +21,6 @@ from bayeszoo.estimators.layout import as_index
 from bayeszoo.estimators.rows import Encoded
 from bayeszoo.estimators.supervised.conjugate import ConjugateClassifier
 
-if TYPE_CHECKING:
-    pass
-
 _PREDICTIVE_DRAWS = 1000
 
 
@@ -42,7 +39,11 @@ class GenerativeClassifier(ConjugateClassifier):
         raise NotImplementedError
 
     def _drawn_terms(self, draws: Draws, table: Table) -> Iterator[Array]:
-        """For each of those parts, the log-likelihood (S, K, n)."""
+        """For each of those parts, the log-likelihood (S, K, n). The Gaussian's only if `draws` has mu."""
+        raise NotImplementedError
+
+    def _averaged_reals(self, mu: Array, cov: Array) -> list[Callable[[Table], Array]]:
+        """Like `_exact_terms`, for the Gaussian part alone and averaged over its draws."""
         raise NotImplementedError
 
     # New rows.
@@ -99,7 +100,9 @@ class GenerativeClassifier(ConjugateClassifier):
             terms = self._exact_terms()
         else:
             draws = self._thinned_draws()
-            terms = [lambda table: self._averaged_terms(draws, table)]
+            terms = self._averaged_reals(draws.pop("mu"), draws.pop("cov")) if "mu" in draws else []
+            if draws:
+                terms.append(lambda table: self._averaged_terms(draws, table))
         return lambda table: sum((term(table) for term in terms), first(table))
 
     def _class_logits(self, draws: Draws, table: Table) -> Array:
