@@ -91,6 +91,8 @@ def select_components(
         covariance_types: those to try; by default all four.
         kmeans: also give k-means' held-out distortion, which keeps improving with more clusters.
         sample_weight: as for `fit`.
+
+    Topics take `vocabulary`, as for `fit`.
     """
     model = _default_model(X) if model is None else model
     if not hasattr(model, "_score_components"):
@@ -120,5 +122,5 @@ def select_components(
     best = {name: table[name].tolist()[0] for name in table if name in model.get_params(deep=False)}
     at_edge = best["n_components"] == counts[-1] and len(counts) > 1
     notes = ("The largest number tried won, so a larger one may be better still.",) if at_edge else ()
-    weights = {name: value for name, value in choices.items() if name == "sample_weight"}
-    return Selection(table, best, criteria, notes, model, {"X": X, **weights})
+    for_fit = {name: value for name, value in choices.items() if name in ("sample_weight", "vocabulary")}
+    return Selection(table, best, criteria, notes, model, {"X": X, **for_fit})

@@ -1,5 +1,6 @@
 """Topics from a file or a folder: the top words are printed, and each document's mix is written."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,12 @@ def _from_table(path: str, values: dict[str, Any]) -> Any:
             texts = texts.map_partitions(_numbered, rows, align_dataframes=False, clear_divisions=True)
     else:
         table.text |= set(used)  # A text such as "None" or "1.0" stays as it is.
-        frame = table.read(used)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Skipped .* empty lines")
+            frame = table.read(used)
+        if not label and len(frame) and (first := table.first_line):
+            # A blank row is an empty document, so that later rows keep their numbers.
+            frame = frame.reindex(range(first, frame.index[-1] + 1))
         texts = _joined(frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row")), columns, label)
     return texts.rename(columns[0] if len(columns) == 1 else tuple(columns))
 

@@ -93,7 +93,7 @@ def test_supplied_draws_are_aligned_and_judged(truth, supplied):
     ("spoil", "reason"),
     [
         (lambda values: values[:, :5], "too short"),
-        (lambda values: np.broadcast_to(values[:1, :1], values.shape), "stuck"),
+        (lambda values: np.broadcast_to(values[:, :1], values.shape), "stuck"),
         (lambda values: np.where(np.arange(200)[:, None, None] == 7, np.nan, values), "not all finite"),
     ],
     ids=["short", "stuck", "NaN"],

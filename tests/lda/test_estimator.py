@@ -142,7 +142,8 @@ def test_every_form_of_input_gives_the_same_fit():
 def test_defaults_prune_raw_text_and_nothing_else():
     filler = [" ".join(f"w{(7 * row + k) % 300}" for k in range(20)) for row in range(100)]
     texts = [f"The und 1984 x {raw} rare{row}" for row, raw in enumerate(filler)]
-    model = LDA(2, method="analytic").fit(texts)
+    with pytest.warns(bz.DataWarning, match="Left out 'und', which"):
+        model = LDA(2, method="analytic").fit(texts)
     assert set(model.words_) == {f"w{k}" for k in range(300)}
     assert model.n_tokens_left_out_ == 500
     with warnings.catch_warnings():
@@ -154,6 +155,38 @@ def test_defaults_prune_raw_text_and_nothing_else():
 
 def test_defaults_keep_topical_words_that_are_in_most_documents():
     assert len(LDA(2, method="analytic").fit(["cat dog pet"] * 40 + ["tax bank"] * 20).words_) == 5
+
+
+@pytest.mark.parametrize("common", ["gene gene gene of the " + "and it is " * 3, "kernel kernel"])
+def test_defaults_keep_the_main_subject_of_english_text(common):
+    texts = [f"{common} " + " ".join(f"w{(7 * row + k) % 900}" for k in range(20)) for row in range(100)]
+    assert common.split()[0] in LDA(2, method="analytic", max_iter=1).fit(texts).words_
+
+
+def test_cut_offs_count_the_documents_of_every_batch(tmp_path):
+    batches = [["aa bb", "aa", "aa cc"], ["bb dd"], ["bb cc", "ee"], ["ee"] * 9]
+    options = {"method": "analytic", "min_df": 3, "random_state": 0}
+    LDA(2, **options).partial_fit(batches[0]).set_params(max_df=0.5).save(tmp_path / "model.nc")
+    model = bz.load(tmp_path / "model.nc")
+    assert [model.partial_fit(batch).words_.tolist() for batch in batches[1:]] == [
+        ["aa"],
+        *[["aa", "bb"]] * 2,
+    ]
+
+
+@pytest.mark.parametrize("options", [{"stop_words": ["the"]}, {"max_df": 2}])
+def test_samples_have_the_columns_of_the_fitted_counts(options):
+    words = ["the", "cat", "dog"] if "stop_words" in options else None
+    model = LDA(1, method="analytic", **options).fit([[4, 1, 0], [4, 0, 1], [4, 1, 1]], vocabulary=words)
+    sample = model.sample(3, 50, random_state=0)
+    assert (sample.sum(axis=0) > 0).tolist() == [False, True, True]
+    assert model.perplexity(sample) == pytest.approx(2)
+
+
+def test_select_components_takes_a_vocabulary(truth):
+    words = [f"w{k}" for k in range(120)]
+    selection = bz.select_components(truth[0], [2], model=LDA(method="analytic"), vocabulary=words)
+    assert selection.model.words_.tolist() == words
 
 
 def test_explicit_stop_words_and_cut_offs_apply_to_counts_too():

@@ -147,6 +147,18 @@ def test_labels_stop_words_and_json(tmp_path, capsys):
     assert pd.read_csv(tmp_path / "out.csv", dtype=str)["name"].tolist()[:2] == ["'=1+1", "007"]
 
 
+@pytest.mark.parametrize(
+    "content", ["id,body\n,\nx,cat dog\n,\ny,tax bank\n", "body\n\ncat dog\n\ntax bank\n"]
+)
+def test_blank_rows_of_a_table_are_empty_documents(content, tmp_path, capsys):
+    (path := tmp_path / "in.csv").write_text(content)
+    options = "-c", "body", "--header", 1, "-o", tmp_path / "out.csv", "--json"
+    assert "there are 2" in json.loads(run(capsys, "fit", "lda", path, *QUICK, *options)[1])["notes"][-1]
+    mixes = pd.read_csv(tmp_path / "out.csv", index_col="row")["topic_0"]
+    assert mixes.index.tolist() == [1, 2, 3, 4]
+    assert mixes[1] == mixes[3]
+
+
 def test_check_exits_with_its_verdict(tmp_path, capsys):
     (tmp_path / "few.txt").write_text("\n".join(TEXTS))
     code, printed = run(capsys, "check", "lda", tmp_path / "few.txt", *QUICK, "--json")

@@ -28,7 +28,7 @@ from bayeszoo.estimators.lda import documents, selection
 from bayeszoo.estimators.lda.example import docstrings
 from bayeszoo.estimators.lda.partitions import Partitions
 from bayeszoo.estimators.lda.summary import SMALL, SummarisedTopics
-from bayeszoo.estimators.lda.vocabulary import Census, choose_words
+from bayeszoo.estimators.lda.vocabulary import Census, choose_words, more_words
 from bayeszoo.estimators.parts import is_dask
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
     topic_word_prior: the Dirichlet concentration of every word in a topic.
     stop_words: "english", a list, or None. "auto" is "english" for raw text and None otherwise.
     min_df, max_df: drop words in fewer or more documents than this number, or share if it is a float. By default
-        raw text loses its rarest and commonest words, and other input loses none.
+        raw text loses its rarest words and function words, and other input loses none.
     sweeps: Gibbs sweeps a chain, warm-up included; `tune` of them, by default half, are warm-up. The
         default is 500, and more below 200,000 tokens: up to 500 of warm-up and 2,000 after it.
     trace_megabytes: the memory for stored draws. Up to `draws` (500) a chain are kept, and at least one.
@@ -114,7 +114,8 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
     def partial_fit(self, X: Any, y: Any = None, vocabulary: Iterable[Any] | None = None) -> Self:
         """Update the topics with more documents, by online variational EM, whichever twin fitted them so far.
 
-        New words in texts or token lists join the vocabulary. `doc_topic_` then holds the documents of this call.
+        A new word in texts or token lists joins the vocabulary once all the documents so far take it past the
+        cut-offs. `doc_topic_` then holds the documents of this call.
         """
         with self._all_or_nothing():
             fitted = self.__sklearn_is_fitted__()
@@ -247,8 +248,10 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
         if found.kind == "counts" or self.filter_.kind == "counts":
             words, counts = known, self._encode(found)
         else:
-            new = choose_words(Census.of(found), self.stop_words, self.min_df, 1.0)[0]
-            words = known + tuple(sorted({*new} - {*known} - self.filter_.stopped))
+            rules = self.stop_words, self.min_df, self.max_df
+            words, self.filter_ = more_words(
+                known, self.filter_, before.documents_seen, Census.of(found), *rules
+            )
             counts = found.under(words)
         self._require_room(len(found.labels), len(words))
         self._hold(counts, found.labels, words)
@@ -321,7 +324,7 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
         self._diagnose(trace)
 
     def _score_components(
-        self, X: Any, counts: list[int], folds: int | None, rng: np.random.Generator
+        self, X: Any, counts: list[int], folds: int | None, rng: np.random.Generator, vocabulary: Any = None
     ) -> tuple[pd.DataFrame, dict[str, str]]:
         """For `bz.select_components`."""
-        return selection.score_counts(self._draft(X, None), counts, folds, rng)
+        return selection.score_counts(self._draft(X, vocabulary), counts, folds, rng)

@@ -218,7 +218,7 @@ class FittedTopics(Estimator):
     def sample(self, n_samples: int = 1, length: int | None = None, random_state: Seed = None) -> Any:
         """New documents of `length` tokens, by default the training mean, from the posterior mean of the topics.
 
-        They are token lists, or a sparse (n_samples, V) array if the model was fitted to counts.
+        They are token lists, or, if the model was fitted to counts, a sparse array with the columns of those counts.
         """
         topics, words = self._topics.shape
         usual = max(1, round(self.n_tokens_ / len(self.coords_["document"])))
@@ -234,7 +234,9 @@ class FittedTopics(Estimator):
         )
         tokens = draw_tokens(self.topic_word_, mixes, lengths, rng)
         if self.filter_.kind == "counts":
-            return count_tokens(tokens, lengths, words)
+            width = self.filter_.width or words
+            columns = positions(self.coords_["word"], tuple(getattr(self, "feature_names_in_", range(width))))
+            return count_tokens(columns[tokens], lengths, width)
         return self.words_[tokens].reshape(rows, length).tolist()
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import DataWarning, InputError, listing, warn
 from bayeszoo.core.records import Array, record
 from bayeszoo.estimators.labels import Labels, ordered, positions
 from bayeszoo.estimators.lda import text
@@ -54,13 +54,16 @@ class Census:
 class Filter:
     """Which words a fit leaves out on purpose: English stop words if `english`, and those in `stopped`.
 
-    `width` is the number of columns that a table of counts had, and None for other input.
+    `width` is the number of columns that a table of counts had, and None for other input. The words in `rare` are
+    below min_df so far, with `rare_spread` documents each; a later batch may lift them over it.
     """
 
     kind: str
     english: bool
     stopped: frozenset[Any]
     width: int | None
+    rare: Labels = ()
+    rare_spread: tuple[int, ...] = ()
 
     def stops(self, words: Labels) -> Array:
         """Whether each word is left out."""
@@ -87,6 +90,24 @@ def _stop_words(option: Any, kind: str) -> tuple[bool, frozenset[Any]]:
     return False, frozenset(text.fold(str(word)) if kind == "text" else word for word in option)
 
 
+def _function_words(census: Census, words: Labels, stopped: Array) -> Array:
+    """Which words (V,) seem to be function words of a language that the stop words do not cover.
+
+    Such words are short, in most documents, and among the commonest 1%. Stop words of the right language take
+    nearly half of a text; if they take a quarter, whatever else is common is topical.
+    """
+    frequency = census.frequency
+    if census.kind != "text" or census.rows < 20 or frequency[stopped].sum() > frequency.sum() / 4:
+        return np.zeros(len(words), bool)
+    found = (census.spread > census.rows / 2) & (frequency > np.sort(frequency)[-1 - len(words) // 100])
+    found &= ~stopped & np.array([len(word) <= 4 for word in words])
+    if names := sorted(words[index] for index in np.flatnonzero(found)):
+        warn(
+            DataWarning(f"Left out {listing(names, 30)}, which are in most documents. max_df=1.0 keeps them.")
+        )
+    return found
+
+
 def choose_words(census: Census, stop_words: Any, min_df: Any, max_df: Any) -> tuple[Labels, Filter]:
     """The vocabulary of a fit. Only raw text has stop words and cut-offs by default."""
     kind, rows, spread, width = census.kind, census.rows, census.spread, len(census.spread)
@@ -96,15 +117,35 @@ def choose_words(census: Census, stop_words: Any, min_df: Any, max_df: Any) -> t
     if max_df is not None:
         common = spread > _documents_in("max_df", max_df, rows)
     else:
-        # Function words of any language are in most documents. So are topical words in a small vocabulary or
-        # in long documents, and the limit of one word in a hundred spares those.
-        frequency = census.frequency if raw and rows >= 20 else np.zeros(width)
-        common = (spread > rows / 2) & (frequency > np.sort(frequency)[::-1][width // 100 :][:1].sum())
+        common = _function_words(census, words, ~keep)
+    enough = np.ones(width, bool)
     if min_df is not None:
         # min_df=1 cuts nothing, not even the empty columns of a table.
-        keep &= np.maximum(spread, 1) >= _documents_in("min_df", min_df, rows)
+        enough = np.maximum(spread, 1) >= _documents_in("min_df", min_df, rows)
     elif raw:  # 2 documents in a corpus of 50, 3 in one of 1,000, and 5 from 10,000.
-        keep &= spread >= 1 + np.searchsorted([50, 1000, 10_000, 10_000], rows, "right")
-    kept = tuple(words[index] for index in np.flatnonzero(keep & ~common))
-    stopped = chosen.stopped | {words[index] for index in np.flatnonzero(common)}
-    return kept if chosen.width else ordered(kept), replace(chosen, stopped=stopped)
+        enough = spread >= 1 + np.searchsorted([50, 1000, 10_000, 10_000], rows, "right")
+    kept = tuple(words[index] for index in np.flatnonzero(keep & enough & ~common))
+    chosen = replace(chosen, stopped=chosen.stopped | {words[index] for index in np.flatnonzero(common)})
+    if chosen.width:
+        return kept, chosen
+    rare = np.flatnonzero(keep & ~enough & ~common)
+    return ordered(kept), replace(
+        chosen, rare=tuple(words[index] for index in rare), rare_spread=tuple(spread[rare].tolist())
+    )
+
+
+def more_words(
+    known: Labels, before: Filter, seen: int, batch: Census, stop_words: Any, min_df: Any, max_df: Any
+) -> tuple[Labels, Filter]:
+    """The vocabulary after a further batch. The cut-offs judge other words on all `seen` documents and the batch."""
+    spread = np.array(before.rare_spread, np.int64)
+    census = Census(batch.kind, before.rare, seen, spread, spread).merge(batch)
+    passed, after = choose_words(census, stop_words, min_df, 1.0 if max_df is None else max_df)
+    settled = {*known, *before.stopped}
+    rare = {word: n for word, n in zip(after.rare, after.rare_spread, strict=True) if word not in settled}
+    return known + tuple(word for word in passed if word not in settled), replace(
+        before,
+        stopped=before.stopped | (after.stopped - settled),
+        rare=tuple(rare),
+        rare_spread=tuple(rare.values()),
+    )

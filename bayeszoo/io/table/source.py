@@ -119,6 +119,14 @@ class Table:
         return not len(self._source) if isinstance(self._source, Parquet) else self._source.empty
 
     @property
+    def first_line(self) -> int | None:
+        """The number of the line below the header, blank or not. None for Parquet, or if there is no such line."""
+        if isinstance(self._source, Parquet):
+            return None
+        with self._explained():
+            return next((int(lines[0]) for lines, _ in self._source.chunks() if len(lines)), None)
+
+    @property
     def is_large(self) -> bool:
         """Whether reading it whole could take more than a few hundred megabytes."""
         if isinstance(self._source, Parquet):
