@@ -1,6 +1,6 @@
 """A field with names for its variables and states, and the checks that every source of tables must pass."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from graphlib import CycleError
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayeszoo.core.errors import InputError
-from bayeszoo.core.factor import Factor, Labels, States
+from bayeszoo.core.factor import Factor, Labels, States, as_list, spelling
 from bayeszoo.core.network.field import FREE, Field
 from bayeszoo.core.records import Array, record
 
@@ -52,15 +52,6 @@ class Network:
     def with_values(self, values: Array) -> "Network":
         return Network(self.states, self.field.with_values(values))
 
-    def encode(self, evidence: Mapping[Any, Any] | None) -> Array:
-        """Each variable's state number, or FREE."""
-        row = [FREE] * len(self.states)
-        numbers, state_numbers = self.numbers, self.state_numbers
-        for variable, state in () if evidence is None else evidence.items():
-            v = numbers[variable]
-            row[v] = state_numbers[v][state]
-        return np.array(row, np.int32)
-
     def decode(self, row: Array) -> dict[Hashable, Hashable]:
         pairs = zip(self.states.items(), row.tolist(), strict=True)
         return {variable: labels[state] for (variable, labels), state in pairs if state != FREE}
@@ -69,6 +60,13 @@ class Network:
         """A number for every state of every variable, end to end, as nested dictionaries."""
         stream = iter(values.tolist())
         return {variable: dict(zip(labels, stream, strict=False)) for variable, labels in self.states.items()}
+
+
+def one_or_several(variables: Any, known: Labels) -> list[Any]:
+    """One variable or several, as a list. A tuple that is itself a variable, as on a grid, is one."""
+    return (
+        [variables] if isinstance(variables, tuple) and spelling(variables) in known else as_list(variables)
+    )
 
 
 def refuse_cycle(cycle: Sequence[Hashable], place: str = "") -> InputError:

@@ -13,15 +13,20 @@ from bayeszoo.core import progress
 from bayeszoo.core.network.support import dispersed
 from bayeszoo.core.records import Array
 from bayeszoo.core.trace import Sampling
-from bayeszoo.models.network.queries import Query, Sweeper
+from bayeszoo.models.network.queries import Query, Sweeper, forward_draws
 
 _PARTICLES_PER_CHAIN = 16
 # On the way, a zero stands this far below the smallest positive entry, in logarithms.
 _ZERO_GAP = 12.0
+# By Markov's inequality, an unbiased estimate is 1,000 times too high at most one time in 1,000.
+_MISSED = np.log(1000)
 
 
 def log_total(query: Query, sampling: Sampling) -> tuple[float, float]:
-    """The estimate and its standard error, from `draws` powers. The error is infinite if one particle dominates."""
+    """The estimate and its standard error, from `draws` powers.
+
+    The error is infinite if one particle dominates, or if forward draws find mass that the particles missed.
+    """
     field, rng, count = (
         query.weighted,
         np.random.default_rng(sampling.seed),
@@ -51,4 +56,9 @@ def log_total(query: Query, sampling: Sampling) -> tuple[float, float]:
         return -np.inf, np.inf
     effective = 1 / np.sum(softmax(weights) ** 2)
     error = np.sqrt(max(1 / effective - 1 / count, 0)) if effective >= 5 else np.inf
-    return float(logsumexp(weights) - np.log(count)), float(error)
+    estimate = float(logsumexp(weights) - np.log(count))
+    if field.directed:
+        forward = float(logsumexp(forward_draws(query, 4 * count, rng)[1]) - np.log(4 * count))
+        if forward > estimate + _MISSED:
+            return forward, np.inf
+    return estimate, float(error)

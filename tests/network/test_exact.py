@@ -150,7 +150,8 @@ def test_what_cannot_fit_is_refused_before_allocating():
 def test_ctrl_c_abandons_a_long_pass_and_leaves_the_network_usable():
     model = ising(19, 0.3)
     expected = model.marginals({"0_0": 1})
-    tree = model._pose(None, None, None)[1]._for_all(model._current().network.encode({"0_0": 1}))
+    question, whole = model._pose({"0_0": 1}, None, None)
+    tree = whole._for_all(question.evidence)
     plan = tree.plan(np.inf)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Future, "result", lambda self: signal.raise_signal(signal.SIGINT))

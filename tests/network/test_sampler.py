@@ -102,6 +102,33 @@ def test_chains_in_different_modes_are_inconclusive(shared):
         assert "do not mix" in report.reason
 
 
+def test_a_mode_that_dispersed_starts_miss_is_not_missed_in_silence():
+    edges = [edge for i in range(60) for edge in (("r", f"c{i}"), (f"c{i}", f"o{i}"))]
+    rows = {
+        "r": [0.5, 0.5],
+        "c": [[0.25] * 4, [0.97, 0.01, 0.01, 0.01]],
+        "o": [[0.6, 0.4], *[[0.4, 0.6]] * 3],
+    }
+    tables = {node: rows[node[0]] for edge in edges for node in edge}
+    model = bz.BayesianNetwork(edges, tables, random_state=0, draws=100)
+    evidence = {f"o{i}": 0 for i in range(60)}
+    assert model.query("r", evidence)[1] > 0.9999
+    assert bz.check(model, evidence=evidence).verdict == "inconclusive"
+    with pytest.warns(bz.ConvergenceWarning, match="do not mix on r="):
+        model.set_params(method="gibbs").query("r", evidence)
+    with pytest.warns(bz.ConvergenceWarning, match="an unknown error"):
+        model.log_probability(evidence)
+
+
+@given(seeds)
+def test_forward_starts_are_possible_and_keep_the_evidence(seed):
+    (model, _), rng = random_directed(seed, zeros=0.4), np.random.default_rng(seed)
+    query = query_of(model, some_states(model, rng))
+    starts, seen = queries.forward_starts(query, 3, rng), query.evidence >= 0
+    assert (starts[:, seen] == query.evidence[seen]).all()
+    assert query.field.values[query.field.entries(starts)[:, sorted(query.tables)]].all()
+
+
 def test_the_same_queries_sample():
     exact, sampled = asia(), asia(method="gibbs", random_state=0, draws=400)
     asked = {"evidence": {"dysp": "yes"}, "soft": {"xray": [0.8, 0.1]}, "do": {"bronc": "no"}}

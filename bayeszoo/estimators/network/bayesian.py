@@ -1,6 +1,7 @@
 """A Bayesian network: x_v | parents ~ Categorical(table_v[parents]), each row of a table ~ Dirichlet(a)."""
 
 from collections.abc import Hashable, Mapping
+from copy import copy
 from itertools import product
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -41,7 +42,8 @@ class BayesianNetwork(Queries, TableLearner):  # type: ignore[misc]
 
     edges: (parent, child) pairs, a NetworkX DiGraph, or text like "a -> b -> c, d -> c".
     tables: for each node, an array with an axis for each parent, in the order of `edges`, and a last one for the
-        node; or a dictionary from parent states to rows, as in {("yes", "no"): [0.9, 0.1]}; or a `Factor`.
+        node; a dictionary from parent states to rows, as in {("yes", "no"): [0.9, 0.1]}; a `Factor`; or a
+        DataFrame or Series, whose named levels are matched to the variables.
     states: for each node, its states or their number. Where absent or None, they come from its table or its column.
         A node with states and no column is hidden.
     concentration: the Dirichlet prior's count for every entry, or {node: a number or an array like its table}.
@@ -258,6 +260,13 @@ class BayesianNetwork(Queries, TableLearner):  # type: ignore[misc]
         if self.tables and not self.__sklearn_is_fitted__():
             return self.given().summary(ci_prob)
         return super().summary(ci_prob)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one netCDF file, which `bz.load` reads. A DiGraph is kept as its edges, by child."""
+        kept = copy(self)
+        if hasattr(self.edges, "in_edges"):
+            kept.edges = list(self.edges.in_edges)
+        super(BayesianNetwork, kept).save(path)
 
     def to_bif(self, path: PathLike) -> None:
         """Write the network in BIF, gzipped if the name ends in .gz. Reading it back changes no bit of a table."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Mapping
+from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.core.errors import InputError
-from bayeszoo.core.factor import Factor, Labels, States, as_list, require_table_room
+from bayeszoo.core.factor import Factor, Labels, States, as_list, require_table_room, spelling
 from bayeszoo.core.network.field import Field, from_tables
 from bayeszoo.core.network.named import Network, checked, refuse_cycle
 from bayeszoo.core.options import whole
@@ -36,10 +37,11 @@ def _pairs(edges: Any) -> list[tuple[Hashable, Hashable]]:
         if any(len(path) < 2 or not all(path) for path in paths):
             raise InputError(f"Write edges like 'a -> b -> c, d -> c', not {edges!r}.")
         return [pair for path in paths for pair in pairwise(path)]
-    if (
-        iter(edges := getattr(edges, "edges", edges) if isinstance(edges, Iterable) else as_list(edges))
-        is edges
-    ):
+    # Only a DiGraph's in_edges keep each child's parents in the order in which they were added.
+    edges = getattr(edges, "in_edges", getattr(edges, "edges", edges))
+    if isinstance(edges, set | frozenset):
+        edges = sorted(edges, key=str)
+    if iter(edges := edges if isinstance(edges, Iterable) else as_list(edges)) is edges:
         raise InputError("edges can be read only once. Make it a list.")
     for edge in edges:
         if len(as_list(edge)) != 2 or not all(isinstance(node, Hashable) for node in edge):
@@ -60,6 +62,14 @@ def parents_of(edges: Any, tables: Any, states: Any) -> Parents:
     for parent, child in dict.fromkeys(_pairs(edges)):
         parents.setdefault(parent, [])
         parents.setdefault(child, []).append(parent)
+    for node, table in tables.items() if isinstance(edges, set | frozenset) else ():
+        axes = table.axes if isinstance(table, pd.DataFrame | pd.Series) else ()
+        names = {spelling(name) for axis in axes for name in axis.names}
+        if len(set(map(spelling, parents[node])) - names) > 1 and not isinstance(table, Factor):
+            raise InputError(
+                f"A set of edges has no order, so it cannot tell which axis of the table of {node!r} belongs to "
+                f"which of {parents[node]}. Make edges a list, or the table a Factor."
+            )
     return parents
 
 
@@ -71,16 +81,20 @@ def require_acyclic(parents: Parents) -> Parents:
     return parents
 
 
-def _own_states(node: Hashable, table: Any, depth: int) -> Iterable[Hashable]:
-    """The states that a table shows: by its labels, or else 0, 1, ..."""
+def _own_states(family: list[Hashable], table: Any) -> Iterable[Hashable]:
+    """The states that the table of (*parents, node) shows for its node: by its labels, or else 0, 1, ..."""
+    node, depth, row = family[-1], len(family) - 1, table
     if isinstance(table, Factor):
         return table.states[table.variables[Labels(table.states, "a variable of its own table")[node]]]
-    if isinstance(table, pd.DataFrame):
-        return table.columns
-    while depth and isinstance(table, Mapping) and table:
-        key, table = next(iter(table.items()))
+    while depth and isinstance(row, Mapping) and row:
+        key, row = next(iter(row.items()))
         depth -= min(depth, len(key) if isinstance(key, tuple) else 1)
-    return table.keys() if isinstance(table, Mapping | pd.Series) else range(_numbers(node, table).shape[-1])
+    if isinstance(row, pd.DataFrame | pd.Series) and (depth or row.ndim == 2):
+        found: dict[Hashable, None] = {}
+        for labels, part in _parts(family, table):
+            found |= dict.fromkeys(labels[len(family) - 1 :][:1] or range(_numbers(node, part).shape[-1]))
+        return found
+    return row.keys() if isinstance(row, Mapping | pd.Series) else range(_numbers(node, row).shape[-1])
 
 
 def declared_states(parents: Parents, tables: Any, states: Any) -> States:
@@ -93,7 +107,7 @@ def declared_states(parents: Parents, tables: Any, states: Any) -> States:
                 require_table_room(f"The node {node!r}", [whole(f"The number of states of {node!r}", labels)])
                 labels = range(labels)
         elif tables and node in tables:
-            labels = _own_states(node, tables[node], len(parents[node]))
+            labels = _own_states([*parents[node], node], tables[node])
         else:
             continue
         found[node] = tuple(
@@ -111,16 +125,39 @@ def _numbers(node: Hashable, table: Any) -> Array:
         raise InputError(f"The table of {node!r} must hold numbers, in rows of equal length.") from None
 
 
-def _cells(table: Any) -> Iterable[tuple[tuple[Any, ...], Any]]:
-    """The innermost values of nested mappings, each under all its keys."""
-    if isinstance(table, pd.DataFrame):
-        table = dict(table.iterrows())
-    if not isinstance(table, Mapping | pd.Series):
-        yield (), table
+def _cells(table: Any) -> Iterable[tuple[tuple[Any, ...], tuple[Hashable, ...], Any]]:
+    """The innermost values of nested mappings, each after all its keys and the names of their levels, or None."""
+    if not isinstance(table, Mapping | pd.Series | pd.DataFrame):
+        yield (), (), table
         return
-    for key, inner in table.items():
-        for rest, value in _cells(inner):
-            yield (*(key if isinstance(key, tuple) else (key,)), *rest), value
+    levels = () if isinstance(table, Mapping) else tuple(table.index.names)
+    for key, inner in table.iterrows() if isinstance(table, pd.DataFrame) else table.items():
+        keys = key if isinstance(key, tuple) else (key,)
+        names = levels if len(levels) == len(keys) else (None,) * len(keys)
+        for other_keys, other_names, value in _cells(inner):
+            yield keys + other_keys, names + other_names, value
+
+
+def _level_order(family: list[Hashable], names: tuple[Hashable, ...]) -> list[int]:
+    """Which level holds each of the first variables of a family. Unnamed levels take the rest in turn."""
+    wanted = [spelling(v) for v in family[: len(names)]]
+    named = {spelling(name): level for level, name in enumerate(names) if name is not None}
+    unnamed = [level for level, name in enumerate(names) if name is None]
+    if not named:
+        return unnamed
+    if len(named) + len(unnamed) != len(wanted) or not named.keys() <= set(wanted):
+        raise InputError(
+            f"The table of {family[-1]!r} must span {family}, but its levels are named {list(names)}. "
+            "Correct the edges, or the names with rename_axis."
+        )
+    return [named[v] if v in named else unnamed.pop(0) for v in wanted]
+
+
+def _parts(family: list[Hashable], table: Any) -> Iterable[tuple[tuple[Any, ...], Any]]:
+    """The innermost values of a table, each after its labels in the order of the family."""
+    order = cache(partial(_level_order, family))
+    for keys, names, value in _cells(table):
+        yield tuple(keys[level] for level in order(names)), value
 
 
 def table_of(family: States, table: Any) -> Array:
@@ -134,7 +171,7 @@ def table_of(family: States, table: Any) -> Array:
         return table.aligned(family)
     numbers = [Labels(labels, f"a state of {v!r}") for v, labels in family.items()]
     values, given = np.zeros(shape), np.zeros(shape, bool)
-    for labels, part in _cells(table):
+    for labels, part in _parts(list(family), table):
         part, rest = _numbers(node, part), shape[len(labels) :]
         if len(labels) > len(shape) or part.shape not in (
             rest or (1,),

@@ -1,6 +1,7 @@
 """Between frames of labels and arrays of state numbers."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,13 +32,18 @@ def column_for(
     return parts[0].str.cat(parts[1:], sep=JOIN).rename(node), places  # type: ignore[return-value]
 
 
+def as_state(value: Any, known: Labels) -> Any:
+    """A value as `known` spells it: a date is itself where it was declared, and its text where it was fitted."""
+    return value if spelling(value) in known else inputs.as_label(value)
+
+
 def numbered(column: pd.Series, known: Labels) -> Array:
     """Each cell's state number, or FREE for a gap. States match by name, so True is "True" and never 1."""
     codes, found = pd.factorize(column)
     numbers = np.full(len(found) + 1, FREE, np.int32)
     for code, label in enumerate(found.tolist()):
         try:
-            numbers[code] = known[inputs.as_label(label)]
+            numbers[code] = known[as_state(label, known)]
         except InputError as error:
             inputs.refuse(column, codes == code, "X", str(error).removesuffix("."))
     return numbers[codes]

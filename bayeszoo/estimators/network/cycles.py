@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from bayeszoo.core.errors import InputError
-from bayeszoo.core.factor import Factor, Labels, States, as_list, require_table_room, spelling
+from bayeszoo.core.factor import Factor, Labels, States, require_table_room, spelling
+from bayeszoo.core.network.named import one_or_several
 from bayeszoo.estimators.network.building import Parents, declared_states, parents_of, table_of
 
 #: Joins the names of merged nodes, and their states.
@@ -30,7 +31,7 @@ def merged(edges: Any, tables: Any, states: Any, nodes: Any) -> dict[str, Any]:
     """The edges, tables and states of the network in which some nodes are one."""
     old = parents_of(edges, tables, states)
     known = Labels(old, "a node of this network")
-    members = list(dict.fromkeys(list(old)[known[node]] for node in as_list(nodes)))
+    members = list(dict.fromkeys(list(old)[known[node]] for node in one_or_several(nodes, known)))
     name = JOIN.join(map(spelling, members))
     parents: Parents = {}
     for node, family in old.items():

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from operator import is_
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,9 @@ from bayeszoo.analytic.network.inference import JunctionTree, simulate
 from bayeszoo.analytic.network.running import TooLarge
 from bayeszoo.core import options
 from bayeszoo.core.errors import InputError
-from bayeszoo.core.factor import Factor, as_list, require_table_room
+from bayeszoo.core.factor import Factor, require_table_room
 from bayeszoo.core.network.field import FREE
-from bayeszoo.core.network.named import Network
+from bayeszoo.core.network.named import Network, one_or_several
 from bayeszoo.core.network.plan import MAX_BYTES
 from bayeszoo.core.records import Array
 from bayeszoo.core.trace import Sampling
@@ -22,7 +22,7 @@ from bayeszoo.estimators.base import Seed, seed_from
 from bayeszoo.estimators.inputs import Batch, as_label
 from bayeszoo.estimators.layout import as_index
 from bayeszoo.estimators.network import columns, sampled
-from bayeszoo.estimators.network.question import Findings, Question, findings, pose
+from bayeszoo.estimators.network.question import Findings, Question, encode, findings, pose
 from bayeszoo.estimators.network.structure import Structure
 
 if TYPE_CHECKING:
@@ -76,6 +76,13 @@ class Queries(Structure):
             return compiled
         return self._adopt(self._build())
 
+    def set_params(self, **params: Any) -> Self:
+        """Set options. Queries do not notice an edit inside a table until the tables are passed here again."""
+        if params.keys() & {"edges", "tables", "states", "factors"}:
+            self._compiled = None
+        super().set_params(**params)  # type: ignore[misc]
+        return self
+
     def _needs_no_fit(self) -> bool:
         """Given tables are a whole model; this raises an InputError if they are not."""
         return self._current() is not None
@@ -95,7 +102,7 @@ class Queries(Structure):
                 raise InputError(
                     "A Markov random field has no causal direction, so do means nothing. Use evidence."
                 )
-            key = (setting := network.encode(do)).tobytes()
+            key = (setting := encode(network, do)).tobytes()
         if (found := compiled.trees.get(key)) is None:
             if do:
                 chosen = np.flatnonzero(setting != FREE)
@@ -137,7 +144,7 @@ class Queries(Structure):
 
     @staticmethod
     def _kept(network: Network, variables: Any) -> list[int]:
-        keep = [network.numbers[variable] for variable in as_list(variables)]
+        keep = [network.numbers[variable] for variable in one_or_several(variables, network.numbers)]
         if not keep or len(set(keep)) < len(keep):
             raise InputError(f"Name one variable, or several different ones, not {variables!r}.")
         return keep

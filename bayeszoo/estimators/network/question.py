@@ -13,6 +13,7 @@ from bayeszoo.core.network.field import FREE, ImpossibleEvidence
 from bayeszoo.core.network.named import Network
 from bayeszoo.core.options import numbers
 from bayeszoo.core.records import Array, record
+from bayeszoo.estimators.network.columns import as_state
 
 type Findings = Mapping[Any, Any] | pd.Series | None
 
@@ -26,6 +27,15 @@ def findings(name: str, value: Any) -> Mapping[Any, Any]:
             f"{name} must map variables to states, as in {{'smoke': 'yes'}}, but it is {value!r}."
         )
     return {key: one for key, one in value.items() if type(one) is str or pd.isna(one) is not True}
+
+
+def encode(network: Network, found: Mapping[Any, Any]) -> Array:
+    """Each variable's state number, or FREE."""
+    row, variables, states = [FREE] * len(network.states), network.numbers, network.state_numbers
+    for variable, state in found.items():
+        known = states[v := variables[variable]]
+        row[v] = known[state if type(state) in (str, int) else as_state(state, known)]
+    return np.array(row, np.int32)
 
 
 @record("network.question")
@@ -71,7 +81,7 @@ class Question:
 
 def pose(network: Network, evidence: Findings, soft: Findings) -> Question:
     """Check the findings against the network, and number them."""
-    row = network.encode(findings("evidence", evidence))
+    row = encode(network, findings("evidence", evidence))
     if not findings("soft", soft):
         return Question(network, row, np.empty(0))
     first, log_scale = network.field.first_state, 0.0
@@ -80,7 +90,8 @@ def pose(network: Network, evidence: Findings, soft: Findings) -> Question:
         v = network.numbers[variable]
         card, name = network.field.cards[v], f"The soft evidence on {variable!r}"
         if isinstance(given, Mapping | pd.Series):
-            by_state = {network.state_numbers[v][state]: weight for state, weight in given.items()}
+            known = network.state_numbers[v]
+            by_state = {known[as_state(state, known)]: weight for state, weight in given.items()}
             given = [by_state[state] for state in sorted(by_state)]
         if (
             np.shape(given) != (card,)

@@ -4,7 +4,8 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from bayeszoo.core.errors import InputError
-from bayeszoo.core.factor import Labels, as_list
+from bayeszoo.core.factor import Labels
+from bayeszoo.core.network.named import one_or_several
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -37,7 +38,7 @@ class Structure:
         import networkx as nx
 
         graph = self.to_networkx()
-        first, second, known = (_nodes(graph, as_list(part)) for part in (a, b, given))
+        first, second, known = (_nodes(graph, part) for part in (a, b, given))
         if shared := (first & second) | ((first | second) & known):
             raise InputError(
                 f"{shared.pop()!r} stands in two of a, b and given. Each variable may stand in one."
@@ -48,6 +49,6 @@ class Structure:
         return not any(part & first and part & second for part in nx.connected_components(graph))
 
 
-def _nodes(graph: "nx.Graph", variables: list[Any]) -> set[Hashable]:
+def _nodes(graph: "nx.Graph", variables: Any) -> set[Hashable]:
     nodes, numbers = list(graph), Labels(graph, "a variable of this network")
-    return {nodes[numbers[variable]] for variable in variables}
+    return {nodes[numbers[variable]] for variable in one_or_several(variables, numbers)}

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bayeszoo.core.errors import InputError
-from bayeszoo.core.factor import as_list
+from bayeszoo.core.network.named import one_or_several
 from bayeszoo.estimators.network import MarkovRandomField
 from bayeszoo.estimators.network.question import Findings, findings
 from bayeszoo.plots.network.drawing import draw
@@ -38,7 +38,7 @@ def plot_network(
         return [network.variables[network.numbers[name]] for name in names]
 
     if variables is not None:
-        moral, chosen = model.moral_graph(), nodes(as_list(variables))
+        moral, chosen = model.moral_graph(), nodes(one_or_several(variables, network.numbers))
         near = {*chosen, *(other for node in chosen for other in moral[node])}
         graph.remove_nodes_from([node for node in graph if node not in near])
     if not 0 < len(graph) <= MAX_NODES:
