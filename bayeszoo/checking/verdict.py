@@ -59,8 +59,8 @@ def _graded(found: Differences, threshold: float) -> pd.DataFrame:
     settled = (reach <= tests["bound"]) & ~(tests["ess"] < MIN_ESS)
     rank = np.select([tests["chance"] < threshold, ~settled], [0, 1], 2)
     tests["verdict"] = np.array([DISAGREE, INCONCLUSIVE, AGREE])[rank]
-    # A wrong mean or spread also moves the tails, so it is named first.
-    secondary = (rank == 0) & tests["aspect"].isin(["lower tail", "upper tail", "range"]).to_numpy()
+    # A wrong mean or spread also moves the tails and the correlations, so it is named first.
+    secondary = (rank == 0) & ~tests["aspect"].isin(["mean", "spread"]).to_numpy()
     # Inside an approximate reference's tolerance every z is 0, so the share of the bound breaks ties.
     order = np.lexsort([-reach / tests["bound"], -tests["z"].abs().fillna(np.inf), secondary, rank])
     return tests.iloc[order].reset_index(drop=True)
