@@ -23,7 +23,7 @@ _HOMES = {
     "plot_mixture_density": "plots.mixture",
     "Factor": "core.factor",
     "MixtureGibbs": "models.mixture",
-    "gaussian_mixture": "models.mixture",
+    "gaussian_mixture": "estimators.mixture.declaration",
     "plot_boundary": "plots.supervised",
     "plot_coefficients": "plots.design",
     "plot_fit": "plots.design",

@@ -12,13 +12,13 @@ from bayeszoo.core.records import Array
 
 #: The key that seeds without chance: each seed is the point farthest from the origin and from those before.
 FARTHEST = -1
-# One compiled call visits about this many cells, in a tenth of a second, so that Ctrl-C is felt.
-_CELLS_A_CALL = 50_000_000
+#: One compiled call visits about this many cells, in a tenth of a second, so that Ctrl-C is felt.
+CELLS_A_CALL = 50_000_000
 _RUN = 64
 
 
 @helper
-def _measure(points: Array, centre: Array, out: Array) -> None:
+def squared_distances(points: Array, centre: Array, out: Array) -> None:
     """The points' squared distances from a centre, four columns at a time."""
     for r in range(len(out)):
         out[r] = 0.0
@@ -101,7 +101,7 @@ def _advance(
     candidate, distance, tried = np.zeros(columns), np.empty(count), np.empty(count)
     trials = 1 if key == FARTHEST or rounds == 0 else 2 + int(math.log(size))
     if begin == 0:
-        _measure(points, candidate, nearest)
+        squared_distances(points, candidate, nearest)
     for step in range(begin, end):
         k, least = step % size, math.inf
         for trial in range(0 if step >= size else trials if k else 1):
@@ -112,7 +112,7 @@ def _advance(
             pick = _pick(weights, nearest, level)
             for j in range(columns):
                 candidate[j] = points[j, pick]
-            _measure(points, candidate, tried)
+            squared_distances(points, candidate, tried)
             left = 0.0
             for r in range(count):
                 left += weights[r] * min(tried[r], nearest[r])
@@ -130,7 +130,7 @@ def _advance(
             before = distortion / total
             _recentre(points, weights, label, centres)
         if step >= size:
-            _measure(points, centres[k], distance)
+            squared_distances(points, centres[k], distance)
         for r in range(count):
             closer = (k == 0) | (distance[r] < nearest[r])
             label[r] = k if closer else label[r]
@@ -146,7 +146,7 @@ def kmeans(points: Array, weights: Array, size: int, rounds: int, key: int) -> t
     """
     columns, count = points.shape
     state = np.zeros((size, columns)), np.empty(count), np.empty(count, np.int64)
-    done, distortion, step, stride = False, math.inf, 0, max(_CELLS_A_CALL // ((columns + 8) * count), 1)
+    done, distortion, step, stride = False, math.inf, 0, max(CELLS_A_CALL // ((columns + 8) * count), 1)
     while not done:
         done, distortion = _advance(points, weights, rounds, key, *state, distortion, step, step + stride)
         step += stride

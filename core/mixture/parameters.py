@@ -7,6 +7,7 @@ import numpy as np
 from bayeszoo.core.alignment import relabel
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.gaussian import GaussianPrior, flat_prior, has_correlations, override, to_blocks
+from bayeszoo.core.matrices import diagonal
 from bayeszoo.core.mixture.conjugate import Hyper
 from bayeszoo.core.mixture.scales import Scales
 from bayeszoo.core.mixture.sweep import Components
@@ -91,6 +92,20 @@ def make_prior(choice: object, scales: Scales, size: int, covariance_type: str) 
     return MixturePrior(
         float(positive("prior['concentration']", choice.get("concentration", CONCENTRATION))), prior
     )
+
+
+def prior_share(prior: MixturePrior, estimate: Draws, total: float, is_mode: bool) -> Array:
+    """The largest share of a variance that the prior's scale supplies, for each component (K,).
+
+    `estimate` is the posterior's mode or else its mean, given rows of a `total` weight.
+    """
+    hyper, blocks = prior.compiled(), to_blocks(prior.covariance_type, estimate["cov"])
+    columns, width = hyper.scale.shape
+    count = total * (1 if hyper.tied else estimate["weight"]) * (columns if hyper.spherical else 1)
+    divisor = hyper.nu + count + (hyper.peak if is_mode else -width - 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = diagonal(prior.components.blocks) / diagonal(blocks)
+        return np.minimum(ratio.reshape(len(ratio), -1).max(axis=1) / divisor, 1) * np.ones(prior.size)
 
 
 def covariances(covariance_type: str, factor: Array) -> Array:

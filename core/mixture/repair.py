@@ -1,15 +1,18 @@
 """Ways out of the usual poor mode, where two components share one cluster and one component spans two.
 
 A repair merges the pair that costs least to merge and splits a component (after Ueda, Nakano, Ghahramani and
-Hinton 2000). Neither EM nor Gibbs gets there by small steps.
+Hinton 2000). Neither EM nor Gibbs gets there by small steps. The freed component may instead go to a knot
+of rows that the fit has passed over.
 """
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from bayeszoo.core.arithmetic import LOG_ROOT_TWO_PI
 from bayeszoo.core.matrices import outer
 from bayeszoo.core.mixture.conjugate import moments
-from bayeszoo.core.mixture.scales import Scales, factor_of
+from bayeszoo.core.mixture.rows import as_rows, score
+from bayeszoo.core.mixture.scales import Scales, factor_of, pivots
 from bayeszoo.core.mixture.sweep import Components, Tally
 from bayeszoo.core.records import Array
 
@@ -18,11 +21,21 @@ _SPLITS, _NEIGHBOURS = 2, 3
 _HALF = np.sqrt(2 / np.pi)
 
 
-def repairs(tally: Tally, scales: Scales, turn: int) -> list[Components]:
+def missed_knots(components: Components, scales: Scales) -> list[tuple[float, Array, Array]]:
+    """The weight, mean and factor of a few knots where the fit has under half their density, the worst first."""
+    if scales.knots is None:
+        return []
+    weight, mean, factor = scales.knots
+    peak = np.log(weight) + np.log(pivots(factor)).sum(axis=1) - mean.shape[1] * LOG_ROOT_TWO_PI
+    lack = peak - score(as_rows(mean), components, slice(0, len(mean)))[1] - np.log(2)
+    return [(weight[k], mean[k], factor[k]) for k in np.argsort(-weight * lack)[:_SPLITS] if lack[k] > 0]
+
+
+def repairs(components: Components, tally: Tally, scales: Scales, turn: int) -> list[Components]:
     """A few starts, each with the cheapest merge and a split of one of the widest components.
 
     Each later `turn` splits the next widest instead. Given correlations, the first turn also splits the
-    merged pair into two components that cross.
+    merged pair into two components that cross. It also tries each of the `missed_knots`.
     """
     found, matrices, white = moments(tally), scales.local.ndim == 2, scales.white
     square = outer if matrices else np.square
@@ -70,4 +83,8 @@ def repairs(tally: Tally, scales: Scales, turn: int) -> list[Components]:
     if matrices and turn == 0:
         twist = 0.9 * np.outer(*axes(a))
         result.append(split(a, 0.0, cov[a] + twist + twist.T, cov[a] - twist - twist.T))
+    for knot in missed_knots(components, scales) if turn == 0 else ():
+        weight, centre, factor = (part.copy() for part in merged)
+        weight[b], centre[b], factor[b] = knot
+        result.append(Components(weight / weight.sum(), centre, factor))
     return result

@@ -2,7 +2,8 @@
 
 A prior scaled from the first swamps tight clusters, and one made tiny instead rewards components for being
 empty. So the rows are cut into cells, a few for each component, and the local scale is the harmonic mean of
-the cells' covariances, which the thinnest cell decides in each direction. No mixture is fitted for this.
+the cells' covariances, which the thinnest cell decides in each direction. A knot, which is too small to get
+a cell of its own, lowers that scale until it is not swamped. No mixture is fitted for this.
 """
 
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from bayeszoo.core.gaussian import Moments, has_correlations
 from bayeszoo.core.matrices import diagonal
 from bayeszoo.core.mixture.conjugate import moments
 from bayeszoo.core.mixture.kmeans import FARTHEST, kmeans
+from bayeszoo.core.mixture.knots import crowded_columns, find_knots
 from bayeszoo.core.mixture.parts import Source, as_parts, sketch
 from bayeszoo.core.mixture.rows import as_rows, column_moments, tally
 from bayeszoo.core.mixture.sweep import Components, Rows
@@ -28,13 +30,15 @@ _RIDGE = 1e-4
 #: A scatter has no spread in a direction if, with PROBE times the local scale added, its sd there is still
 #: THIN times less than the local one.
 PROBE, THIN = 1e-3, 10.0
+# A knot with less than _TIGHT of the local variance lowers it, to where the prior adds _ADDED to its scatter.
+_TIGHT, _ADDED = 1 / 3, 0.05
 
 
 @dataclass(frozen=True)
 class Scales:
     """`centre` (D,); the `overall` and `local` covariances, (D, D) or as diagonals (D,); and `reach`, the
     squared distance of the farthest cell from the centre in local units. `flat` counts the directions in
-    which the data as a whole has no spread.
+    which the data as a whole has no spread. `knots` has a component for each small, tight group of rows, if any.
     """
 
     centre: Array
@@ -42,6 +46,7 @@ class Scales:
     local: Array
     reach: float
     flat: int
+    knots: Components | None = None
 
     @cached_property
     def white(self) -> Array:
@@ -72,13 +77,12 @@ def complete(rows: Rows, size: int) -> Rows | None:
     return as_rows(rows.values[keep], rows.weights[keep]) if enough else None
 
 
-def _column_scales(rows: Rows, variance: Array, size: int) -> tuple[Array, Array]:
+def _column_scales(rows: Rows, ordered: Array, variance: Array, size: int) -> tuple[Array, Array]:
     """For each column, the variance that rounding hides, and the variance that should be its unit of distance.
 
     That is its own, unless wide gaps part it into `size` tight groups. Such a column must outweigh the others.
+    `ordered` (D, N) holds the sorted columns.
     """
-    ordered = rows.values.T.copy()
-    ordered.sort()
     steps = ordered[:, 1:] - ordered[:, :-1]
     rounding, unit = np.zeros_like(variance), variance.copy()
     # Without ties, nothing shows that a column was rounded.
@@ -105,17 +109,68 @@ def _cells(rows: Rows, centre: Array, white: Array, count: int) -> Moments:
     return moments(tally(rows, Components(np.ones(count), mean, sharp)))
 
 
-def _measure(rows: Rows, size: int, correlated: bool, spherical: bool, ridge: float) -> Scales:
+def _knot_covariance(values: Array, floor: Array) -> Array:
+    """The covariance of a knot's rows, shaped like `floor`, and sized by their median against stray rows."""
+    (count, columns), offset = values.shape, values - values.mean(axis=0)
+    cov = np.square(offset).mean(axis=0)
+    if floor.ndim == 2:
+        cov = (offset.T @ offset / count if count >= 2 * columns + 4 else np.diag(cov)) + np.diag(
+            _RIDGE * cov
+        )
+    white = factor_of(cov + floor)
+    distance = np.square(offset @ white.T if floor.ndim == 2 else offset * white.T).sum(axis=1)
+    # The divisor is the median of a chi-squared with this mean (Wilson and Hilferty).
+    mean = max(distance.mean(), 1.0)
+    return cov * min(np.median(distance) / (mean * (1 - 2 / (9 * mean)) ** 3), 1) + floor
+
+
+def _least(one: Array, other: Array) -> Array:
+    """A covariance that is the smaller of two along each of their common axes."""
+    if one.ndim == 1:
+        return np.minimum(one, other)
+    root = np.linalg.cholesky(one)
+    white = np.linalg.inv(root)
+    lengths, axes = np.linalg.eigh(white @ other @ white.T)
+    half = root @ axes * np.clip(lengths, 1e-15, 1) ** 0.5
+    return half @ half.T
+
+
+def _knots(
+    rows: Rows, centre: Array, local: Array, floor: Array, size: int, crowded: Array
+) -> tuple[Components | None, Array]:
+    """The rows' knots as components, and the local covariance, lowered towards `floor` where it would swamp one.
+
+    A knot may be tight in all columns together, or in one of those that are `crowded`.
+    """
+    matrices, white, centred = local.ndim == 2, factor_of(local), (rows.values - centre).T
+    knots, lower = [], local
+    for j in [None, *(crowded if len(centre) > 1 else ())]:
+        if j is None:
+            points = white @ centred if matrices else white * centred
+        else:
+            points = centred[j, None] / (lower[j, j] if matrices else lower[j]) ** 0.5
+        for members, variance in find_knots(points, size):
+            own = rows.values[members]
+            cov = _knot_covariance(own, _RIDGE * variance * lower)
+            knots.append((len(own) / len(rows.weights), own.mean(axis=0), factor_of(cov)))
+            if variance < _TIGHT:
+                lower = _least(lower, floor + cov * max(_ADDED * len(own) / (white.shape[1] + 2), 1))
+    return Components(*map(np.array, zip(*knots, strict=True))) if knots else None, lower
+
+
+def _measure(rows: Rows, size: int, covariance_type: str, ridge: float) -> Scales:
     centre, variance = column_moments(rows)
     columns, total = len(centre), rows.weights.sum()
-    correlated = correlated and columns > 1
+    correlated, spherical = has_correlations(covariance_type) and columns > 1, covariance_type == "spherical"
     width = columns if correlated else 1
     as_scale: Any = np.diag if correlated else np.asarray
     cells, finer = (
         int(min(max(size, min(each * size, total / (3 * width + 6))), max(total / 2, 1)))
         for each in (_CELLS_PER_COMPONENT, 2 * _CELLS_PER_COMPONENT)
     )
-    rounding, unit = _column_scales(rows, variance, size)
+    ordered = rows.values.T.copy()
+    ordered.sort()
+    rounding, unit = _column_scales(rows, ordered, variance, size)
     unit = np.full(columns, unit.mean()) if spherical else unit
     found = _cells(rows, centre, np.diag(unit**-0.5) if correlated else factor_of(unit), cells)
 
@@ -143,13 +198,22 @@ def _measure(rows: Rows, size: int, correlated: bool, spherical: bool, ridge: fl
         local = (local + local.T) / 2 + as_scale(rounding + ridge * diagonal(local))
     else:
         local = 1 / (share @ (1 / (own.mean(axis=1, keepdims=True) if spherical else own))) + rounding
+    local = np.full(columns, local.mean()) if spherical else local
+    knots = None
+    # Only a component with a covariance of its own can fit a knot, and a sphere none that lies in one column.
+    if size > 1 and covariance_type != "tied":
+        # The widest component's scatter must stay invertible too, however tight the knot.
+        floor = as_scale(rounding + (ridge * variance / 100 if correlated else 0))
+        knots, local = _knots(
+            rows, centre, local, floor, size, crowded_columns(ordered[:0] if spherical else ordered)
+        )
     if spherical:
         local, scatter = np.full(columns, local.mean()), np.full(columns, scatter.mean())
     white = factor_of(local)
     reach = np.square(gap @ white.T if correlated else gap * white.T).sum(axis=1).max()
     flat = np.sum(~(pivots(factor_of(scatter + PROBE * local)) <= THIN * pivots(white)))
     return Scales(
-        centre, scatter / total + local + as_scale(1e-12 * variance), local, float(reach), int(flat)
+        centre, scatter / total + local + as_scale(1e-12 * variance), local, float(reach), int(flat), knots
     )
 
 
@@ -163,7 +227,7 @@ def measure(rows: Source, size: int, covariance_type: str) -> Scales:
         sample = sample._replace(weights=np.ones(len(sample.weights)))
     if (whole := complete(sample, size)) is not None:
         # The ridge keeps a scatter of all the rows invertible when one column is a sum of others.
-        return _measure(whole, size, correlated, spherical, min(1e-11 * max(parts.total, 1e3), 1e-3))
+        return _measure(whole, size, covariance_type, min(1e-11 * max(parts.total, 1e3), 1e-3))
 
     alone = [measure(parts.column(place), size, "diag") for place in range(parts.columns)]
     centre, overall, local = np.hstack([(one.centre, one.overall, one.local) for one in alone])

@@ -13,7 +13,7 @@ import numpy as np
 
 from bayeszoo.core.arithmetic import LOG_ROOT_TWO_PI
 from bayeszoo.core.mixture.conjugate import Hyper, update
-from bayeszoo.core.mixture.repair import repairs
+from bayeszoo.core.mixture.repair import missed_knots, repairs
 from bayeszoo.core.mixture.rows import LONG_WORK, work
 from bayeszoo.core.mixture.scales import PROBE, THIN, Scales, pivots
 from bayeszoo.core.mixture.starts import new_key, starts
@@ -131,14 +131,14 @@ def search(
     if size == 1:
         return begin("plain")
     best = begin("plain", "local")
-    if best and count <= STARTS and _is_settled(best[0]):
+    if best and count <= STARTS and _is_settled(best[0]) and not missed_knots(best[0].components, scales):
         return best[:1]
     best = _ranked(best + begin("overall", "wide"))[: 1 + count // 4]
     best = race([(candidate.components, 1) for candidate in best], _SECOND_STEPS, 2)
 
     failures = 0
     for _ in range(2 * size if best else 0):
-        entries = [(start, 1) for start in repairs(best[0].tally, scales, failures)]
+        entries = [(start, 1) for start in repairs(best[0].components, best[0].tally, scales, failures)]
         if not failures and not best[0].collapsed:
             # One component that has found a thin cluster shows how to measure distance for the others.
             entries += starts(rows, size, _thinnest(best[0].components, scales), "local", 1, rng)

@@ -15,11 +15,11 @@ from bayeszoo.core.mixture.parameters import MixturePrior
 from bayeszoo.core.mixture.sweep import Rows
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.models import gibbs
-from bayeszoo.models.mixture.model import gaussian_mixture, model
+from bayeszoo.models.mixture.model import model
 from bayeszoo.models.mixture.nuts import target
 from bayeszoo.models.mixture.step import MixtureGibbs
 
-__all__ = ["MixtureGibbs", "gaussian_mixture", "model", "sample_gibbs", "target"]
+__all__ = ["MixtureGibbs", "model", "sample_gibbs", "target"]
 
 
 def sample_gibbs(rows: Rows, prior: MixturePrior, sampling: Sampling) -> Trace:

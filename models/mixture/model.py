@@ -1,7 +1,7 @@
 """The mixture as a row-by-row PyMC model, with the assignments summed out."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,9 @@ import pytensor.tensor as pt
 
 from bayeszoo.core.arithmetic import LOG_ROOT_TWO_PI
 from bayeszoo.core.errors import InputError
-from bayeszoo.core.gaussian import COVARIANCE_TYPES, has_correlations
-from bayeszoo.core.mixture.parameters import MixturePrior, make_prior
-from bayeszoo.core.mixture.rows import as_rows, informative
-from bayeszoo.core.mixture.scales import measure
+from bayeszoo.core.gaussian import has_correlations
+from bayeszoo.core.mixture.parameters import MixturePrior
 from bayeszoo.core.mixture.sweep import Rows
-from bayeszoo.core.options import one_of
-from bayeszoo.core.options import whole as whole_number
 from bayeszoo.core.records import Array
 from bayeszoo.models import rows as grouping
 from bayeszoo.models.gaussian import declare_covariance
@@ -36,11 +32,16 @@ class Mixture:
     terms: frozenset[str]
 
 
+def _named(*dims: str) -> tuple[str, ...]:
+    """Dimensions under the current model's prefix, since nested models share their coordinates."""
+    return tuple(map(pm.modelcontext(None).name_for, dims))
+
+
 class _ByComponent(grouping.Rows):
-    """Components as groups that all have the first one's prior."""
+    """Components as groups that all have the first one's prior. Without that coordinate they share a variable."""
 
     def dims(self, *inner: str) -> tuple[str, ...]:
-        return ("component", *inner)
+        return _named("component", *inner) if "component" in self.coords else _named(*inner)
 
     def per_group(self, values: Array) -> Array:
         return values[0]
@@ -113,12 +114,16 @@ def declare(rows: Rows, prior: MixturePrior, concentration: Any, columns: Sequen
         "row": np.arange(len(rows.values))[whole],
     }
     correlated = has_correlations(prior.covariance_type)
-    model.add_coords(coords | ({"column_bis": columns} if correlated else {}))
+    coords |= {"column_bis": columns} if correlated else {}
+    model.add_coords({model.name_for(name): labels for name, labels in coords.items()})
     before = set(model.named_vars)
 
-    weight = pm.Dirichlet("weight", concentration * np.ones(size), dims="component")
-    layout = _ByComponent(np.empty(0), rows.weights[whole], coords)
-    spread = cov = declare_covariance(gaussian, layout)
+    weight = pm.Dirichlet("weight", concentration * np.ones(size), dims=_named("component"))
+    tied = prior.covariance_type == "tied"
+    layout = _ByComponent(np.empty(0), rows.weights[whole], {} if tied else coords)
+    # A tied covariance is one group's full covariance.
+    own = replace(prior.shared, covariance_type="full", scale=gaussian.scale[None]) if tied else gaussian
+    spread = cov = declare_covariance(own, layout)
     if correlated:
         spread = model["precision"]
         root = pt.linalg.cholesky(spread)
@@ -133,13 +138,21 @@ def declare(rows: Rows, prior: MixturePrior, concentration: Any, columns: Sequen
         random=_normal_random,
         support_point=lambda rv, size, centre, root: centre,
         signature="(d),(d,e)->(d)",
-        dims=("component", "column"),
+        dims=_named("component", "column"),
     )
 
-    def family(name: str, **options: Any) -> Any:
+    def family(name: str, dims: tuple[str, ...], **options: Any) -> Any:
         signature = "(k),(k,d),(k,d,e)->(d)"
         return pm.CustomDist(
-            name, weight, mu, root, logp=_logp, random=_random, signature=signature, **options
+            name,
+            weight,
+            mu,
+            root,
+            logp=_logp,
+            random=_random,
+            signature=signature,
+            dims=_named(*dims),
+            **options,
         )
 
     layout.observe(family, "X", rows.values[whole], "column")
@@ -150,33 +163,6 @@ def declare(rows: Rows, prior: MixturePrior, concentration: Any, columns: Sequen
         rows, prior, (weight.name, mu.name, spread.name), frozenset(model.named_vars) - before
     )
     return mu
-
-
-def gaussian_mixture(
-    X: Any,
-    n_components: int,
-    covariance_type: str = "full",
-    *,
-    prior: object = None,
-    concentration: Any = None,
-) -> Any:
-    """Add a Gaussian mixture for the rows X (N, D) to the current model, and return its means `mu`.
-
-    It declares `weight` (K,), `mu` (K, D), `cov` in scikit-learn's shape for the type, and the observed `X`.
-    NaN is a missing cell. `prior` is as for `GaussianMixture`. `concentration` is the Dirichlet's parameter:
-    a number, a vector (K,), or any expression in the model's other variables.
-    """
-    values = np.asarray(X, dtype=float)
-    values = values[:, None] if values.ndim == 1 else values
-    if values.ndim != 2 or np.isinf(values).any() or np.isnan(values).all(axis=0).any():
-        raise InputError(
-            "X must be a table (rows, columns) without infinities, and with a value in each column."
-        )
-    rows, size = as_rows(values), whole_number("n_components", n_components)
-    scales = measure(informative(rows), size, one_of("covariance_type", covariance_type, COVARIANCE_TYPES))
-    chosen = make_prior(prior, scales, size, covariance_type)
-    concentration = chosen.concentration if concentration is None else concentration
-    return declare(rows, chosen, concentration, list(getattr(X, "columns", range(values.shape[1]))))
 
 
 def model(rows: Rows, prior: MixturePrior, columns: Sequence[Hashable]) -> pm.Model:

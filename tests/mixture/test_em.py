@@ -1,4 +1,5 @@
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -144,6 +145,65 @@ def test_the_default_prior_does_not_swamp_tight_clusters(structure, columns, dis
     np.testing.assert_allclose(np.sqrt(default), np.sqrt(flat), rtol=0.1)
 
 
+def beside_a_wide_cluster(count, sd, columns=1, seed=0):
+    rng = np.random.default_rng(seed)
+    return np.r_[rng.normal(0, sd, (count, columns)), rng.normal(30 / columns**0.5, 10, (1000, columns))]
+
+
+@pytest.mark.parametrize(("structure", "columns"), [("full", 1), ("full", 3), ("diag", 2), ("spherical", 2)])
+@pytest.mark.parametrize(("count", "sd"), [(50, 0.1), (200, 0.1), (50, 1e-3)])
+def test_the_default_prior_does_not_swamp_a_tight_cluster_beside_a_wide_one(structure, columns, count, sd):
+    X = beside_a_wide_cluster(count, sd, columns)
+    model = em(2, structure).fit(X)
+    found = np.diag(model.covariances_[0]) if structure == "full" else model.covariances_[0]
+    own = X[:count].var(axis=0)
+    np.testing.assert_allclose(found**0.5, (own.mean() if structure == "spherical" else own) ** 0.5, rtol=0.1)
+    assert not model._describe().notes
+
+
+@pytest.mark.parametrize("structure", ["full", "diag"])
+@pytest.mark.parametrize("sds", [(0.1, 10), (0.01, 0.5)])
+def test_a_cluster_may_be_tighter_in_one_column(structure, sds):
+    X = beside_a_wide_cluster(50, sds, 2)
+    default, flat = (em(2, structure, prior=prior).fit(X).covariances_[0] for prior in (None, "flat"))
+    if structure == "full":
+        default, flat = np.diag(default), np.diag(flat)
+    np.testing.assert_allclose(default**0.5, flat**0.5, rtol=0.1)
+    assert default[0] ** 0.5 < 2 * sds[0]
+
+
+@pytest.mark.parametrize("prior", [None, "flat"])
+def test_the_defaults_find_a_small_narrow_cluster(prior):
+    for seed in range(20):
+        x = beside_a_wide_cluster(50, 1, seed=seed)
+        planted = em(2, prior=prior, means_init=[0, 30], precisions_init=[[[1]], [[0.01]]]).fit(x)
+        assert em(2, prior=prior).fit(x).history_[-1] > planted.history_[-1] - 0.1
+
+
+@pytest.mark.parametrize("sd", [1e-2, 1e-7])
+def test_a_redundant_column_is_harmless_beside_a_tight_cluster(sd):
+    X = beside_a_wide_cluster(50, sd, 2)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        model = em(2).fit(np.column_stack([X, X.sum(axis=1)]))
+    np.testing.assert_allclose(model.weights_ * 1050, [50, 1000], atol=1)  # The prior adds a row to each.
+
+
+def test_ties_and_repeated_rows_are_not_taken_for_tight_clusters():
+    x = np.random.default_rng(0).normal(0, 10, (300, 1))
+    for values in (x, x.round(), np.repeat(x[:60], 20, axis=0), np.r_[x, np.zeros((30, 1))]):
+        assert em(2).fit(values)._scales.knots is None
+
+
+@pytest.mark.parametrize("structure", TYPES)
+def test_the_report_says_when_the_prior_supplies_much_of_a_variance(structure):
+    X = np.random.default_rng(0).normal(size=(100, 2)) + np.repeat([[0], [100]], 50, axis=0)
+    model = em(2, structure, prior={"scale": 100.0, "kappa": 1e-9}).fit(X, sample_weight=np.full(100, 2))
+    squares = 100 * X.reshape(2, 50, 2).var(axis=1)
+    squares = {"tied": squares.sum(axis=0), "spherical": squares.sum(axis=1)}.get(structure, squares)
+    assert f"supplies up to {100 / (100 + squares.min()):.0%} of a variance" in model._describe().notes[0]
+    assert not em(2, structure).fit(X)._describe().notes
+
+
 def test_collapse_is_refused_or_reported():
     x = [0, 0, 0, 0, 5, 5, 5, 5]
     with pytest.raises(InputError, match="only 2 distinct values"):
@@ -182,7 +242,8 @@ def test_no_row_need_be_complete():
 def test_long_work_cut_into_short_calls_finds_the_same_fit(monkeypatch):
     X = blobs(1000, 5, 4, 2)[0]
     whole = em(4, prior="flat").fit(X)
-    monkeypatch.setattr("bayeszoo.core.mixture.kmeans._CELLS_A_CALL", 1)
+    monkeypatch.setattr("bayeszoo.core.mixture.kmeans.CELLS_A_CALL", 1)
+    monkeypatch.setattr("bayeszoo.core.mixture.knots.CELLS_A_CALL", 1)
     np.testing.assert_array_equal(em(4, prior="flat").fit(X).history_, whole.history_)
     monkeypatch.setattr("bayeszoo.analytic.mixture.em.LONG_WORK", 0)
     monkeypatch.setattr("bayeszoo.core.mixture.rows.LONG_WORK", 10_000)

@@ -2,6 +2,7 @@ from itertools import combinations, product
 
 import cloudpickle
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytest
@@ -17,7 +18,8 @@ from bayeszoo.core.mixture.parameters import as_components
 from bayeszoo.core.mixture.rows import as_rows, score
 from bayeszoo.core.trace import Sampling
 from bayeszoo.estimators.mixture import GaussianMixture
-from bayeszoo.models.mixture import MixtureGibbs, gaussian_mixture, sample_gibbs
+from bayeszoo.estimators.mixture.declaration import gaussian_mixture
+from bayeszoo.models.mixture import MixtureGibbs, sample_gibbs
 from tests.mixture.support import (
     PRIOR,
     TYPES,
@@ -156,6 +158,45 @@ def test_the_step_refuses_a_model_that_it_would_sample_wrongly():
         pm.Normal("more", mu.sum(), observed=1.0)
         with pytest.raises(InputError, match="'more' depends on"):
             MixtureGibbs()
+
+
+@pytest.mark.parametrize(
+    ("X", "options", "message"),
+    [
+        (pd.DataFrame({"x": [1.0, 2, 3], "kind": list("abc")}), {}, "'kind'"),
+        ([1.0, 2, np.inf], {}, "finite"),
+        ([1.0, 1, 1], {}, "only 1 distinct"),
+        (pytensor.shared(POINTS), {}, "not a PyMC variable"),
+        (POINTS, {"concentration": [1, 2, 3]}, "concentration must be a number or fit"),
+        (POINTS, {"concentration": -1}, "concentration must be above 0"),
+        (POINTS, {"concentration": pm.Gamma.dist(2, 1, shape=3)}, "concentration must be a scalar"),
+    ],
+)
+def test_a_declared_mixture_names_bad_input_and_adds_nothing(X, options, message):
+    with pm.Model() as model, pytest.raises(InputError, match=message):
+        gaussian_mixture(X, 2, **options)
+    assert not model.named_vars and not model.coords
+
+
+def test_a_declared_mixture_reads_nullable_columns():
+    X = blobs(30, 2, 2, 5, gaps=0.1)[0]
+    with pm.Model():
+        mu = gaussian_mixture(pd.DataFrame(X).convert_dtypes(), 2, "diag")
+    np.testing.assert_array_equal(mu.tag.mixture.rows.values, X)
+
+
+@pytest.mark.parametrize("structure", ["tied", "diag"])
+def test_nested_models_hold_mixtures_of_different_sizes(structure):
+    with pm.Model():
+        steps = []
+        for name, rows, columns, size in [("a", 40, 2, 2), ("b", 60, 3, 3)]:
+            with pm.Model(name):
+                steps.append(gaussian_mixture(blobs(rows, columns, size, 9)[0], size, structure))
+        steps = [MixtureGibbs([mu]) for mu in steps]
+        tree = pm.sample(5, tune=5, chains=1, step=steps, quiet=True, compute_convergence_checks=False)
+    assert tree["posterior"]["a::mu"].shape[2:] == (2, 2)
+    assert tree["posterior"]["b::mu"].dims[2:] == ("b::component", "b::column")
+    assert tree["posterior"]["b::cov"].shape[2:] == (3, 3)
 
 
 def hyperprior_model():

@@ -101,6 +101,17 @@ def test_warm_up_leaves_a_poor_mode_that_sweeps_alone_cannot():
     assert np.abs(stuck.mean - 37.5).min() < 2
 
 
+def test_the_sampler_keeps_a_tight_cluster_tight_or_says_that_the_prior_does_not():
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.normal(0, 0.1, 50), rng.normal(30, 10, 1000)]
+    default, heavy = (
+        GaussianMixture(2, prior=prior, draws=500, random_state=0).fit(x) for prior in (None, {"scale": 1.0})
+    )
+    assert default.covariances_[0, 0, 0] ** 0.5 == pytest.approx(x[:50].std(), rel=0.1)
+    assert not default._describe().notes
+    assert "of a variance in component 0." in heavy._describe().notes[0]
+
+
 def test_real_modes_are_reported_and_not_averaged():
     """Two components for three evenly spaced clusters: the middle one goes with either side."""
     noise = np.random.default_rng(0).normal(size=40)

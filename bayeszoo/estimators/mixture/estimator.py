@@ -12,11 +12,11 @@ from bayeszoo.analytic import mixture
 from bayeszoo.analytic.mixture.em import MAX_ITER, TOL
 from bayeszoo.core import options
 from bayeszoo.core.em import unfinished
-from bayeszoo.core.errors import DataWarning, InputError, warn
+from bayeszoo.core.errors import DataWarning, InputError, listing, warn
 from bayeszoo.core.gaussian import COVARIANCE_TYPES, flat_prior
 from bayeszoo.core.mixture import labels
-from bayeszoo.core.mixture.parameters import MixturePrior, as_components, make_prior
-from bayeszoo.core.mixture.parts import Parts
+from bayeszoo.core.mixture.parameters import MixturePrior, as_components, make_prior, prior_share
+from bayeszoo.core.mixture.parts import Parts, as_parts
 from bayeszoo.core.mixture.rows import as_rows, informative
 from bayeszoo.core.mixture.scales import Scales, measure
 from bayeszoo.core.mixture.search import STARTS
@@ -25,6 +25,7 @@ from bayeszoo.core.reference import Reference
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators.base import Description, Example, Seed
 from bayeszoo.estimators.gaussian import covariance_dims, prior_in_words
+from bayeszoo.estimators.grouped import NOTABLE_PRIOR_SHARE
 from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords
 from bayeszoo.estimators.mixture.fitted import FittedMixture
@@ -70,6 +71,7 @@ class GaussianMixture(FittedMixture):
     prior_: MixturePrior
     #: `Rows` in memory or, while EM runs on a Dask collection, its `Parts`.
     _rows: Any = None
+    _total_weight: float
     _scales: Scales
     _settings: dict[str, Any]
 
@@ -148,6 +150,7 @@ class GaussianMixture(FittedMixture):
             self._rows = informative(as_rows(rows.y, rows.weight))
         require_fit(self._rows, size, structure, self.coords_["column"])
         self.coords_["component"] = tuple(range(size))
+        self._total_weight = as_parts(self._rows).total
         self._scales = measure(self._rows, size, structure)
         self.prior_ = make_prior(self.prior, self._scales, size, structure)
 
@@ -274,6 +277,12 @@ class GaussianMixture(FittedMixture):
         prior, notes = self.prior_, []
         if self.solution_ is not None and self.solution_.collapsed:
             notes.append(_COLLAPSED)
+        share = prior_share(prior, self._estimate, self._total_weight, self.trace_ is None)
+        if heavy := np.flatnonzero(share > NOTABLE_PRIOR_SHARE).tolist():
+            notes.append(
+                f"The prior supplies up to {share[heavy].max():.0%} of a variance in component {listing(heavy)}. "
+                "If that cluster is tighter than the rest, lower prior['scale']."
+            )
         weights = f"weight ~ Dirichlet({prior.concentration:g})" if prior.is_proper else "flat in weight"
         return Description(
             self._data_in_words(),
