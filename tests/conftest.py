@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import matplotlib
@@ -5,6 +6,8 @@ import pytest
 from hypothesis import settings
 
 matplotlib.use("agg")
+# A background job inherits a deaf ear for Ctrl-C, and would pass it on to the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Compilation makes first calls slow, so there is no deadline.
 settings.register_profile("bayeszoo", derandomize=True, deadline=None, max_examples=25, database=None)

@@ -93,7 +93,9 @@ def _judge(ranks: pd.DataFrame) -> Calibration:
         "too narrow" if sd[k] > 1 else "too wide",
         "of the wrong shape",
     )
-    reason = f"Over {n} simulations, the posterior of {ranks.columns[k]} is {faults[chances[:, k].argmin()]}."
+    # A shift also spoils the spread and the shape, so the first test that rejects is named.
+    fault = faults[np.argmax(chances[:, k] * chances.size < FALSE_ALARM)]
+    reason = f"Over {n} simulations, the posterior of {ranks.columns[k]} is {fault}."
     return Calibration("fail", reason, table, ranks)
 
 
