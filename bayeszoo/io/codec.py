@@ -71,7 +71,8 @@ class Encoder:
             rows = sparse.csr_array(value)
             return {"sparse": self.encode([rows.data, rows.indices, rows.indptr, rows.shape])}
         if hasattr(value, "edges") and not hasattr(value, "record_tag"):  # A NetworkX graph.
-            return self.encode(list(value.edges))
+            # A directed one goes by child, which keeps the order of each node's parents.
+            return self.encode(list(getattr(value, "in_edges", value.edges)))
         if hasattr(value, "record_tag"):
             fields = {
                 field.name: self.encode(getattr(value, field.name)) for field in dataclasses.fields(value)

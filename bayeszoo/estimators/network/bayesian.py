@@ -1,7 +1,6 @@
 """A Bayesian network: x_v | parents ~ Categorical(table_v[parents]), each row of a table ~ Dirichlet(a)."""
 
 from collections.abc import Hashable, Mapping
-from copy import copy
 from itertools import product
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -260,13 +259,6 @@ class BayesianNetwork(Queries, TableLearner):  # type: ignore[misc]
         if self.tables and not self.__sklearn_is_fitted__():
             return self.given().summary(ci_prob)
         return super().summary(ci_prob)
-
-    def save(self, path: PathLike) -> None:
-        """Write the model to one netCDF file, which `bz.load` reads. A DiGraph is kept as its edges, by child."""
-        kept = copy(self)
-        if hasattr(self.edges, "in_edges"):
-            kept.edges = list(self.edges.in_edges)
-        super(BayesianNetwork, kept).save(path)
 
     def to_bif(self, path: PathLike) -> None:
         """Write the network in BIF, gzipped if the name ends in .gz. Reading it back changes no bit of a table."""
