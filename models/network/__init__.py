@@ -5,5 +5,5 @@
 
 `queries` samples the variables given the tables, and `tables` samples the tables given rows of data. Both
 redraw small groups of variables at once (`blocks` and `imputation`), because a single variable cannot move where
-a deterministic table ties it to others.
+a deterministic table ties it to others. `forward` gives starts, and `annealing` estimates Z.
 """

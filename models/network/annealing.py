@@ -13,7 +13,8 @@ from bayeszoo.core import progress
 from bayeszoo.core.network.support import dispersed
 from bayeszoo.core.records import Array
 from bayeszoo.core.trace import Sampling
-from bayeszoo.models.network.queries import Query, Sweeper, forward_draws
+from bayeszoo.models.network import forward
+from bayeszoo.models.network.queries import Query, Sweeper
 
 _PARTICLES_PER_CHAIN = 16
 # On the way, a zero stands this far below the smallest positive entry, in logarithms.
@@ -57,8 +58,6 @@ def log_total(query: Query, sampling: Sampling) -> tuple[float, float]:
     effective = 1 / np.sum(softmax(weights) ** 2)
     error = np.sqrt(max(1 / effective - 1 / count, 0)) if effective >= 5 else np.inf
     estimate = float(logsumexp(weights) - np.log(count))
-    if field.directed:
-        forward = float(logsumexp(forward_draws(query, 4 * count, rng)[1]) - np.log(4 * count))
-        if forward > estimate + _MISSED:
-            return forward, np.inf
-    return estimate, float(error)
+    ahead = forward.draws(field, query.tables, query.evidence, 4 * count, rng)[1]
+    other = float(logsumexp(ahead) - np.log(len(ahead)))
+    return (other, np.inf) if other > estimate + _MISSED else (estimate, float(error))

@@ -22,12 +22,10 @@ from bayeszoo.core.network.support import dispersed
 from bayeszoo.core.records import Array
 from bayeszoo.core.trace import Sampling
 from bayeszoo.models import gibbs
-from bayeszoo.models.network import blocks
+from bayeszoo.models.network import blocks, forward
 
 # Storing a draw costs PyMC about as much as this many multiplications, so a step makes sweeps of as much work.
 _STEP_WORK, _MOST_SWEEPS = 25_000, 8
-# Forward draws from which each start is chosen.
-_CANDIDATES = 128
 
 
 @dataclass(frozen=True)
@@ -134,35 +132,6 @@ def model(query: Query, names: Sequence[str]) -> pm.Model:
     return result
 
 
-def forward_draws(query: Query, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Draws (size, variables) from `query.tables` with the evidence clamped, and ln of each one's likelihood."""
-    field = query.weighted
-    states, logs = np.tile(np.maximum(query.evidence, 0), (size, 1)), np.zeros(size)
-    for v in filter(query.tables.__contains__, field.parents_first):
-        rows = field.tables[v].reshape(-1, field.cards[v])[field.cells(v, states) // field.cards[v]]
-        if query.evidence[v] == FREE:
-            cumulative = rows.cumsum(axis=1)
-            likelihood = cumulative[:, -1]  # 1, but for soft evidence.
-            states[:, v] = (cumulative[:, :-1] <= (rng.random(size) * likelihood)[:, None]).sum(axis=1)
-        else:
-            likelihood = rows[:, query.evidence[v]]
-        with np.errstate(divide="ignore"):
-            logs += np.log(likelihood)
-    return states, logs
-
-
-def forward_starts(query: Query, count: int, rng: np.random.Generator) -> Array:
-    """Up to `count` states at which `query.tables` are positive, from forward draws with the evidence clamped.
-
-    They are chosen by their likelihood. A mode that needs many variables to take their usual states together
-    is out of reach of a dispersed start, but not of these.
-    """
-    states, logs = forward_draws(query, count * _CANDIDATES, rng)
-    scores = logs + rng.gumbel(size=len(logs))
-    chosen = np.argsort(-scores)[:count]
-    return states[chosen[scores[chosen] > -np.inf]]
-
-
 class BlockGibbs(gibbs.GibbsStep):
     """Blocked Gibbs sweeps over a query. `vars` hold its free variables in order, as scalars or one vector."""
 
@@ -192,12 +161,12 @@ class BlockGibbs(gibbs.GibbsStep):
     def starts(self, chains: int, rng: np.random.Generator) -> list[gibbs.Point]:
         """Points of positive probability, for `pm.sample(initvals=...)`.
 
-        They are dispersed, but in a Bayesian network up to half of three or more are forward draws.
+        They are dispersed, but up to half of three or more are forward draws.
         """
         query = self.query
         states = dispersed(query.weighted, query.tables, query.evidence, chains, rng)
-        if query.field.directed and chains > 2:
-            likely = forward_starts(query, chains // 2, rng)
+        if chains > 2:
+            likely = forward.starts(query.weighted, query.tables, query.evidence, chains // 2, rng)
             states[chains - len(likely) :] = likely
         self.sweeper.run(states, self.sweeper.forward, rng)
         return [self._point(state) for state in states]

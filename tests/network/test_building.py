@@ -1,9 +1,12 @@
 """The forms in which users give edges, tables, variables and states."""
 
+from collections import defaultdict
+
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import bayeszoo as bz
 
@@ -61,13 +64,51 @@ def test_a_set_of_edges_needs_tables_that_name_their_parents():
     assert model.query("c", {"a": "no", "b": "yes"})["no"] == pytest.approx(0.8)
 
 
-def test_set_params_takes_up_an_edit_inside_a_table():
-    table = np.array([0.2, 0.8])
-    models = {"tables": bz.BayesianNetwork([], {"a": table}), "factors": bz.MarkovRandomField({"a": table})}
-    assert [model.query("a")[0] for model in models.values()] == pytest.approx([0.2, 0.2])
-    table[:] = 0.5
-    for name, model in models.items():
-        assert model.set_params(**{name: getattr(model, name)}).query("a")[0] == pytest.approx(0.5)
+@pytest.mark.parametrize(
+    "form", [np.array, list, pd.Series, lambda row: dict(enumerate(row)), lambda row: np.array(row, object)]
+)
+def test_an_edit_inside_a_table_takes_effect(form):
+    table = form([0.2, 0.8])
+    models = [bz.BayesianNetwork([], {"a": table})]
+    if not isinstance(table, dict):
+        models += [bz.MarkovRandomField({"a": table}), bz.MarkovRandomField([("a", table)])]
+    for model in models:
+        assert model.query("a")[0] == pytest.approx(0.2)
+        assert model._current() is model._current()
+    table[0], table[1] = 0.6, 0.4
+    assert [model.query("a")[0] for model in models] == pytest.approx([0.6] * len(models))
+    table[0] = -1.0
+    for model in models:
+        with pytest.raises(bz.InputError, match="at least 0"):
+            model.query("a")
+
+
+def test_edits_of_rows_states_and_graphs_take_effect():
+    rows = defaultdict(lambda: None, {"x": [1, 0], "y": [0, 1]})  # This cannot be pickled.
+    model = bz.BayesianNetwork("a -> b", {"a": [0.2, 0.8], "b": rows}, {"a": ["x", "y"]})
+    assert model.query("b")[0] == pytest.approx(0.2)
+    rows["y"].reverse()
+    assert model.query("b")[0] == pytest.approx(1)
+    model = bz.BayesianNetwork(nx.DiGraph(), {"a": [0.2, 0.8], "b": [0.5, 0.5]}, {"a": ["x", "y"]})
+    assert model.query("a")["x"] == pytest.approx(0.2)
+    model.states["a"].reverse()
+    assert model.query("a")["x"] == pytest.approx(0.8)
+    model.edges.add_edge("a", "b")
+    with pytest.raises(bz.InputError, match="must have the shape"):
+        model.query("a")
+
+
+def test_a_factor_or_a_table_from_a_file_refuses_an_edit_but_a_clones_takes_it(tmp_path):
+    bz.BayesianNetwork([], {"a": bz.Factor({"a": [0, 1]}, [0.2, 0.8])}).to_bif(tmp_path / "a.bif")
+    read = bz.read_network(tmp_path / "a.bif")
+    for table in (read.tables["a"], read.tables_["a"].values):
+        with pytest.raises(ValueError, match="read-only"):
+            table[:] = 0.5
+    network, field = clone(read), clone(read.to_markov_field())
+    for model, table in ((network, network.tables["a"]), (field, field.factors[0].values)):
+        assert model.query("a")["0"] == pytest.approx(0.2)
+        table[:] = 0.5
+        assert model.query("a")["0"] == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("declared", [False, True])

@@ -1,17 +1,21 @@
 """The blocked Gibbs twin, and whether the check tells good draws from bad."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor
 import pytest
 from hypothesis import given, settings
+from scipy import stats
+from scipy.special import logsumexp, softmax
 
 import bayeszoo as bz
 from bayeszoo.core.network.field import ImpossibleEvidence
 from bayeszoo.core.network.support import dispersed
 from bayeszoo.estimators.network.sampled import as_query
-from bayeszoo.models.network import queries
+from bayeszoo.models.network import forward, queries
 from tests.network.brute import (
     agreeing,
     asia,
@@ -102,7 +106,8 @@ def test_chains_in_different_modes_are_inconclusive(shared):
         assert "do not mix" in report.reason
 
 
-def test_a_mode_that_dispersed_starts_miss_is_not_missed_in_silence():
+@pytest.mark.parametrize("directed", [True, False])
+def test_a_mode_that_dispersed_starts_miss_is_not_missed_in_silence(directed):
     edges = [edge for i in range(60) for edge in (("r", f"c{i}"), (f"c{i}", f"o{i}"))]
     rows = {
         "r": [0.5, 0.5],
@@ -111,6 +116,7 @@ def test_a_mode_that_dispersed_starts_miss_is_not_missed_in_silence():
     }
     tables = {node: rows[node[0]] for edge in edges for node in edge}
     model = bz.BayesianNetwork(edges, tables, random_state=0, draws=100)
+    model = model if directed else model.to_markov_field()
     evidence = {f"o{i}": 0 for i in range(60)}
     assert model.query("r", evidence)[1] > 0.9999
     assert bz.check(model, evidence=evidence).verdict == "inconclusive"
@@ -120,13 +126,40 @@ def test_a_mode_that_dispersed_starts_miss_is_not_missed_in_silence():
         model.log_probability(evidence)
 
 
-@given(seeds)
-def test_forward_starts_are_possible_and_keep_the_evidence(seed):
-    (model, _), rng = random_directed(seed, zeros=0.4), np.random.default_rng(seed)
+def test_a_phase_of_many_weak_bonds_is_not_missed_in_silence():
+    """Each pair of nodes gains a little if both take state 0 of 60. That pays only once most of them do."""
+    size, states, bond = 30, 60, 0.31
+    table = np.exp(bond * np.diag(np.arange(states) == 0))
+    model = bz.MarkovRandomField(
+        dict.fromkeys(combinations(range(size), 2), table), method="gibbs", random_state=0, draws=50, tune=10
+    )
+    zeros = np.arange(size + 1)
+    shares = softmax(stats.binom.logpmf(zeros, size, 1 / states) + bond * zeros * (zeros - 1) / 2)
+    assert shares @ zeros / size > 0.99
+    with pytest.warns(bz.ConvergenceWarning, match="do not mix"):
+        assert model.query(0)[0] > 0.25  # Chains from dispersed starts alone give 1 in 60.
+
+
+@pytest.mark.parametrize("make", [random_directed, random_undirected])
+@given(seed=seeds)
+def test_forward_starts_are_possible_and_keep_the_evidence(make, seed):
+    (model, _), rng = make(seed, zeros=0.4), np.random.default_rng(seed)
     query = query_of(model, some_states(model, rng))
-    starts, seen = queries.forward_starts(query, 3, rng), query.evidence >= 0
+    starts, seen = forward.starts(query.field, query.tables, query.evidence, 3, rng), query.evidence >= 0
     assert (starts[:, seen] == query.evidence[seen]).all()
     assert query.field.values[query.field.entries(starts)[:, sorted(query.tables)]].all()
+
+
+@pytest.mark.parametrize("make", [random_directed, random_undirected])
+@given(seed=seeds)
+def test_the_weights_of_forward_draws_average_to_the_total(make, seed):
+    (model, factors), rng = make(seed, zeros=0.1), np.random.default_rng(seed)
+    query, (states, logs) = query_of(model, evidence := some_states(model, rng)), enumerated(factors)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(forward, "_GREEDIEST", 1.5)  # Greedier weights are too skewed for a standard error.
+        weights = np.exp(forward.draws(query.field, query.tables, query.evidence, 20_000, rng)[1])
+    total = np.exp(logsumexp(logs[agreeing(states, evidence)]))
+    assert weights.mean() == pytest.approx(total, rel=1e-9, abs=4.5 * weights.std() / len(weights) ** 0.5)
 
 
 def test_the_same_queries_sample():

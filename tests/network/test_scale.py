@@ -1,6 +1,7 @@
 """Tables from a streamed file and from Dask, limits, and fits that fail or are interrupted."""
 
 import json
+import os
 import signal
 
 import numpy as np
@@ -49,10 +50,11 @@ def test_a_streamed_file_gives_the_fit_in_memory(tmp_path, monkeypatch, gaps):
     assert_same(fit(table[list(frame)]), frame)
 
 
-def partitioned(frame):
+def partitioned(frame, before=lambda part: part):
     """Four partitions, of which the second is empty."""
     dd = pytest.importorskip("dask.dataframe")
-    return dd.from_map(lambda part: frame[part], [slice(900), slice(0), slice(900, 2000), slice(2000, None)])
+    cuts = [slice(900), slice(0), slice(900, 2000), slice(2000, None)]
+    return dd.from_map(lambda cut: before(frame[cut]), cuts, meta=frame[:0])
 
 
 @pytest.mark.parametrize("gaps", [False, True])
@@ -62,12 +64,22 @@ def test_a_dask_frame_gives_the_fit_in_memory(gaps):
 
 
 @pytest.mark.slow
-def test_worker_processes_give_the_fit_in_memory():
+def test_worker_processes_give_the_fit_in_memory_even_if_one_is_killed(tmp_path):
     distributed, frame = pytest.importorskip("distributed"), rows(3000, gaps=True)
+
+    def die_once(part):
+        """At the only partition that holds "wheezy"."""
+        if 2999 in part.index and not (tmp_path / "died").exists():
+            (tmp_path / "died").write_text(str(os.getpid()))
+            os.kill(os.getpid(), signal.SIGKILL)
+        return part
+
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster):
-        model = fit(partitioned(frame))
-    assert_same(model, frame)
+    with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster) as client:
+        workers = client.run(os.getpid).values()
+        assert_same(fit(partitioned(frame)), frame)
+        assert_same(fit(partitioned(frame, die_once)), frame)
+    assert int((tmp_path / "died").read_text()) in workers
 
 
 @pytest.mark.parametrize("scheduler", [[], ["--scheduler", "threads"]], ids=["streamed", "dask"])

@@ -27,5 +27,5 @@ def read_network(path: PathLike) -> BayesianNetwork | MarkovRandomField:
         model = BayesianNetwork(network.edges, tables, dict(network.states))
     else:
         model = MarkovRandomField(network.factors())
-    model._adopt(network)
+    model._adopt(network, read_only=True)
     return model

@@ -120,11 +120,7 @@ class BayesianNetwork(Queries, TableLearner):  # type: ignore[misc]
     def _sources(self) -> tuple[Any, ...]:
         if self.__sklearn_is_fitted__():
             return self.solution_, self.trace_
-        edges = self.edges if isinstance(self.edges, list) else ()
-        tables, states = (
-            part.values() if isinstance(part, Mapping) else () for part in (self.tables, self.states)
-        )
-        return self.edges, self.tables, self.states, *edges, *tables, *states
+        return self.edges, self.tables, self.states
 
     def _build(self) -> Network:
         if self.__sklearn_is_fitted__():

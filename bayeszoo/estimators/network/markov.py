@@ -1,6 +1,5 @@
 """A Markov random field: P(x) = prod_f factor_f[x_f] / Z."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations, product
@@ -111,10 +110,7 @@ class MarkovRandomField(Queries, Estimator):  # type: ignore[misc]
         )
 
     def _sources(self) -> tuple[Any, ...]:
-        factors = self.factors
-        return factors, *(
-            factors.values() if isinstance(factors, Mapping) else factors if isinstance(factors, list) else ()
-        )
+        return (self.factors,)
 
     def _build(self) -> Network:
         return building.undirected(self.factors)
@@ -124,7 +120,7 @@ class MarkovRandomField(Queries, Estimator):  # type: ignore[misc]
         return clone(self).set_params(factors=self._pose(None, None, do)[0].network) if do else clone(self)
 
     def _sampling(self) -> Sampling:
-        return Sampling(**vars(self._sampler_settings(0)[0]) | {"seed": self.seed_})
+        return replace(self._sampler_settings(0)[0], seed=self.seed_)
 
     def _ingest(self, arguments: dict[str, Any]) -> None:
         self.question_, _ = self._pose(arguments.get("evidence"), arguments.get("soft"), None)

@@ -1,46 +1,33 @@
 """The questions that both kinds of network answer, exactly or, with method="gibbs", by sampling."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
-from operator import is_
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from bayeszoo.analytic.network.inference import JunctionTree, simulate
+from bayeszoo.analytic.network.inference import simulate
 from bayeszoo.analytic.network.running import TooLarge
 from bayeszoo.core import options
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.factor import Factor, require_table_room
-from bayeszoo.core.network.field import FREE
 from bayeszoo.core.network.named import Network, one_or_several
-from bayeszoo.core.network.plan import MAX_BYTES
 from bayeszoo.core.records import Array
 from bayeszoo.core.trace import Sampling
 from bayeszoo.estimators.base import Seed, seed_from
 from bayeszoo.estimators.inputs import Batch, as_label
 from bayeszoo.estimators.layout import as_index
 from bayeszoo.estimators.network import columns, sampled
-from bayeszoo.estimators.network.question import Findings, Question, encode, findings, pose
+from bayeszoo.estimators.network.current import CurrentNetwork
+from bayeszoo.estimators.network.question import Findings, Question
 from bayeszoo.estimators.network.structure import Structure
 
 if TYPE_CHECKING:
     import pymc as pm
 
-_KEPT_INTERVENTIONS = 16
 
-
-@dataclass
-class _Compiled:
-    """A network, the objects that it was built from, and its junction trees by intervention."""
-
-    sources: tuple[Any, ...]
-    network: Network
-    trees: dict[bytes, tuple[Network, JunctionTree]] = field(default_factory=dict)
-
-
-class Queries(Structure):
+class Queries(CurrentNetwork, Structure):
     """Arguments that the queries share:
 
     evidence: {variable: state}. States match by name, so True is "True" and never state number 1.
@@ -54,66 +41,8 @@ class Queries(Structure):
     chains: int | None
     random_state: Seed
     block_size: int | None
-    max_memory: float
 
-    _compiled: _Compiled | None = None
     _methods: ClassVar[tuple[str, ...]] = ("auto", "analytic", "gibbs")
-
-    def _sources(self) -> tuple[Any, ...]:
-        """The objects behind the network. When one is replaced, it is built again."""
-        raise NotImplementedError
-
-    def _build(self) -> Network:
-        raise NotImplementedError
-
-    def _adopt(self, network: Network) -> _Compiled:
-        self._compiled = _Compiled(self._sources(), network)
-        return self._compiled
-
-    def _current(self) -> _Compiled:
-        compiled, sources = self._compiled, self._sources()
-        if compiled and len(sources) == len(compiled.sources) and all(map(is_, sources, compiled.sources)):
-            return compiled
-        return self._adopt(self._build())
-
-    def set_params(self, **params: Any) -> Self:
-        """Set options. Queries do not notice an edit inside a table until the tables are passed here again."""
-        if params.keys() & {"edges", "tables", "states", "factors"}:
-            self._compiled = None
-        super().set_params(**params)  # type: ignore[misc]
-        return self
-
-    def _needs_no_fit(self) -> bool:
-        """Given tables are a whole model; this raises an InputError if they are not."""
-        return self._current() is not None
-
-    def _max_bytes(self) -> float:
-        if not isinstance(self.max_memory, int | float) or not 0 < self.max_memory * 1e9 <= MAX_BYTES:
-            raise InputError(
-                f"max_memory is in GB, above 0 and up to {MAX_BYTES / 1e9:g}, not {self.max_memory!r}."
-            )
-        return self.max_memory * 1e9
-
-    def _pose(self, evidence: Findings, soft: Findings, do: Findings) -> tuple[Question, JunctionTree]:
-        compiled, key = self._current(), b""
-        network = compiled.network
-        if do := findings("do", do):
-            if not network.field.directed:
-                raise InputError(
-                    "A Markov random field has no causal direction, so do means nothing. Use evidence."
-                )
-            key = (setting := encode(network, do)).tobytes()
-        if (found := compiled.trees.get(key)) is None:
-            if do:
-                chosen = np.flatnonzero(setting != FREE)
-                network = Network(
-                    network.states, network.field.cut(chosen.tolist(), setting[chosen].tolist())
-                )
-            if len(compiled.trees) > _KEPT_INTERVENTIONS:
-                compiled.trees.popitem()
-            found = compiled.trees[key] = network, JunctionTree(network.field)
-        found[1].max_bytes = self._max_bytes()
-        return pose(found[0], evidence, soft), found[1]
 
     def _samples(self) -> bool:
         return options.one_of("method", self.method, self._methods) == "gibbs"
@@ -231,7 +160,7 @@ class Queries(Structure):
             return columns.as_frame(network, simulate(network.field, size, rng))
         if self._samples():
             length = max(sampling.draws, -(-size // sampling.chains))
-            states, _ = sampled.draws(question, Sampling(**vars(sampling) | {"draws": length}), block_size)
+            states, _ = sampled.draws(question, replace(sampling, draws=length), block_size)
             return columns.as_frame(network, states[rng.choice(len(states), size, replace=False)])
         with question.explaining():
             return columns.as_frame(network, tree.draw(question.evidence, question.soft, size, rng))

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeszoo.core.diagnostics import MAX_R_HAT, MIN_ESS, Mixing, mixing
 from bayeszoo.core.errors import ConvergenceWarning, warn
+from bayeszoo.core.network.field import ImpossibleEvidence
 from bayeszoo.core.network.named import Network
 from bayeszoo.core.records import Array
 from bayeszoo.core.threads import thread_map
@@ -83,7 +84,6 @@ def best(question: Question, sampling: Sampling, block_size: int | None) -> Arra
 
 
 def log_total(question: Question, sampling: Sampling, block_size: int | None) -> float:
-    from bayeszoo.core.network.field import ImpossibleEvidence
     from bayeszoo.models.network import annealing
 
     try:
