@@ -8,7 +8,9 @@ try ever longer fits, and report the first that does. Our rate counts the tokens
 """
 
 import argparse
+import ctypes
 import json
+import re
 import warnings
 from functools import cache
 from pathlib import Path
@@ -16,7 +18,8 @@ from pathlib import Path
 import numpy as np
 
 import bayeszoo as bz
-from bayeszoo.core.lda.scoring import canonical, completion
+from bayeszoo.core.lda.corpus import canonical
+from bayeszoo.core.lda.scoring import completion
 from bayeszoo.core.threads import cores
 from benchmarks.harness import fresh, row, timed
 
@@ -117,62 +120,37 @@ def variational(corpus, topics, options):
     row(work, seconds, peer_seconds, "s", 20)
 
 
-def chains_alone(counts, topics, sweeps):
-    """All that a Gibbs fit does, except for drawing and storing PyMC's points."""
-    from bayeszoo.core.lda.prior import Prior
-    from bayeszoo.core.threads import thread_map
-    from bayeszoo.models.lda.chain import Tokens
-    from bayeszoo.models.lda.run import Run, Schedule, conclude
-
-    shared = Tokens.of(counts), Prior(np.full(topics, ALPHA), BETA), Schedule(sweeps, sweeps // 2, 1)
-    runs = [Run(*shared, rng, lambda: None) for rng in np.random.default_rng(0).spawn(2)]
-    thread_map(Run.advance, runs)
-    conclude(runs)
-
-
-def print_growth(work, corpus, topics, sweeps):
-    """In a fresh process: the peak's megabytes above the imports, the loaded kernels and the input."""
-    import ctypes
+def print_growth(peer, corpus, topics, sweeps):
+    """In a fresh process: the peak's megabytes above the imports, loaded kernels and input; and the trace's."""
 
     def megabytes(key):
-        return (
-            next(
-                int(line.split()[1])
-                for line in Path("/proc/self/status").read_text().splitlines()
-                if key in line
-            )
-            / 1024
-        )
+        return int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
-    run = {
-        "chains": chains_alone,
-        "fit": lambda counts, topics, sweeps: ours(counts, topics, sweeps=sweeps, draws=1),
-        "peer": lambda counts, topics, _: tomotopy_model(counts, topics).train(3, cores()),
-    }[work]
+    def run(counts, topics, sweeps):
+        if peer:
+            tomotopy_model(counts, topics).train(sweeps, cores())
+            return 0
+        return sum(values.nbytes for values in ours(counts, topics, sweeps=sweeps).trace_.draws.values())
+
     run(split(corpus)[0][:20], 2, 8)
     ctypes.CDLL("libc.so.6").malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before = megabytes("VmRSS")
-    run(split(corpus)[0], topics, sweeps)
-    print(json.dumps(megabytes("VmHWM") - before))
+    stored = run(split(corpus)[0], topics, sweeps)
+    print(json.dumps([megabytes("VmHWM") - before, stored / 2**20]))
 
 
 def memory(corpus, topics, options):
-    sizes = {
-        work: fresh(
-            f"from benchmarks.lda import *; print_growth({work!r}, {corpus!r}, {topics}, {sweeps})"
-        ).result
-        for work, sweeps in (("chains", options.sweeps), ("fit", 8), ("peer", 3))
-    }
-    point = 8 * topics * sum(split(corpus)[0].shape) / 2**20
-    row(
-        f"{corpus}, {topics} topics: peak memory without PyMC's points",
-        sizes["chains"],
-        sizes["peer"],
-        "MB",
-        1,
+    """Our whole fit of two chains, results included, against tomotopy's one chain, which gives no results out.
+
+    Both figures hold the sampler's own copy of the corpus. tomotopy's memory does not grow with its sweeps.
+    """
+    (peak, stored), (peer, _) = (
+        fresh(f"from benchmarks.lda import *; print_growth({peer}, {corpus!r}, {topics}, {sweeps})").result
+        for peer, sweeps in ((False, options.sweeps), (True, 10))
     )
-    row(f"{corpus}, {topics} topics: with them, of {point:,.0f} MB each", sizes["fit"], sizes["peer"], "MB")
+    work = f"{corpus}, {topics} topics: peak memory of {peak:,.0f} MB, less {stored:,.0f} MB of stored draws"
+    row(work, peak - stored, peer, "MB", 1)
 
 
 def workers(corpus, topics, options):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -82,10 +83,10 @@ class Variational:
 class State:
     """lambda - beta (V, K) and alpha (K,). The shards hold gamma - alpha, but for `shift`, which is yet to be added.
 
-    `log_mixes` (K,) is the sum over documents of E[ln theta], if alpha is learnt.
+    `word_counts` stays with the shards. `log_mixes` (K,) is the sum over documents of E[ln theta], if alpha is learnt.
     """
 
-    word_counts: Array
+    word_counts: Any
     alpha: Array
     shift: Array | float = 0.0
     log_mixes: Array | None = None
@@ -94,7 +95,7 @@ class State:
 def _improve_documents(
     corpus: Corpus,
     doc_counts: Array,
-    words: Array,
+    words: steps.Weights,
     alpha: Array,
     shift: Array,
     learn: bool,
@@ -102,9 +103,11 @@ def _improve_documents(
     tol: float,
 ) -> tuple[Array, Sums]:
     """The E-step on some documents, given B. It sums the expected counts, its part of the bound and E[ln theta]."""
-    doc_counts = steps.settle_documents(corpus.by_document, words, alpha, doc_counts + shift, rounds, tol)
-    documents, word_counts = steps.doc_weights(doc_counts, alpha), np.empty((len(words), len(alpha)))
-    bound = steps.expected_counts(corpus.by_word, words, documents.table, word_counts, with_logs=True)
+    doc_counts = steps.settle_documents(
+        corpus.by_document, words.table, alpha, doc_counts + shift, rounds, tol
+    )
+    documents, word_counts = steps.doc_weights(doc_counts, alpha), np.empty((len(words.table), len(alpha)))
+    bound = steps.expected_counts(corpus.by_word, words.table, documents.table, word_counts, with_logs=True)
     bound += documents.bound + documents.scales @ doc_counts.sum(axis=1)
     return doc_counts, (word_counts, bound, steps.log_mix_sums(doc_counts, alpha) if learn else 0.0)
 
@@ -113,14 +116,13 @@ def expect(
     prior: Prior, shards: Shards, state: State, rounds: int = _ROUNDS_A_PASS, tol: float = 1e-3
 ) -> tuple[float, State]:
     """Improve the documents' factors. Returns the bound there, and the state with the next lambda."""
-    words = steps.word_weights(state.word_counts, prior.topic_word)
-    word_counts, bound, log_mixes = shards.advance(
-        _improve_documents, words.table, state.alpha, state.shift, prior.learn, rounds, tol
-    )
-    bound += words.bound + words.scales @ shards.frequency
+    words = shards.share(steps.word_weights, state.word_counts, prior.topic_word)
+    sums = shards.advance(_improve_documents, words, state.alpha, state.shift, prior.learn, rounds, tol)
+    (bound, log_mixes), word_bound, scales = shards.fetch(sums[1:], words.bound, words.scales)
+    bound += word_bound + scales @ shards.frequency
     if prior.learn:
         bound += np.sum(np.log(HYPER_RATE) - HYPER_RATE * state.alpha)
-    return float(bound), State(word_counts, state.alpha, log_mixes=log_mixes if prior.learn else None)
+    return float(bound), State(sums[0], state.alpha, log_mixes=log_mixes if prior.learn else None)
 
 
 def maximise(documents: int, state: State) -> State:
@@ -142,6 +144,7 @@ def fit(prior: Prior, shards: Shards, rng: np.random.Generator, max_iter: int, t
         tol=tol * tokens,
         description="Variational EM",
     )
-    posterior = climb.statistics.word_counts, shards.doc_counts(), climb.statistics.alpha, prior.topic_word
+    (word_counts,) = shards.fetch(climb.statistics.word_counts)
+    posterior = word_counts, shards.doc_counts(), climb.statistics.alpha, prior.topic_word
     result = Variational(*posterior, climb.history / tokens, climb.converged, documents, documents)
     return result.reordered(prior.by_size(result.sizes))

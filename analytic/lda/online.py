@@ -7,8 +7,8 @@ from scipy.special import digamma
 from bayeszoo.analytic.lda import steps
 from bayeszoo.analytic.lda.fit import Variational
 from bayeszoo.analytic.lda.steps import Corpus
+from bayeszoo.core.lda.corpus import canonical
 from bayeszoo.core.lda.prior import HYPER_RATE, Prior
-from bayeszoo.core.lda.scoring import canonical
 from bayeszoo.core.lda.topics import Topics
 from bayeszoo.core.records import Array
 from bayeszoo.core.threads import blocks

@@ -2,6 +2,9 @@
 
 A step is a pure function `(corpus, doc_counts, *shared) -> (doc_counts, sums)` of some documents and their
 expected tokens by topic. So the same steps serve one piece in memory and many pieces on a cluster.
+
+What `advance` and `share` return stays with the documents. It can be indexed and handed to either of them, but
+only `fetch` gives its value. So on a cluster the large tables go from worker to worker.
 """
 
 from collections.abc import Callable
@@ -23,9 +26,17 @@ class Shards:
     lengths: Array
     frequency: Array
 
-    def advance(self, step: Step, *shared: Any) -> Sums:
+    def advance(self, step: Step, *shared: Any) -> Any:
         """Apply a step to every document, keep the new `doc_counts`, and return the sums."""
         raise NotImplementedError
+
+    def share(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a pure function once, for a result that every document needs."""
+        return function(*arguments)
+
+    def fetch(self, *results: Any) -> tuple[Any, ...]:
+        """The values of some results."""
+        return results
 
     def doc_counts(self) -> Array:
         """As the last step left them (D, K); a column of ones before the first."""

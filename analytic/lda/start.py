@@ -1,12 +1,14 @@
 """A starting point for variational EM, from smoothed maximum-likelihood EM.
 
 The variational weights exp(psi(n)) are about n - 1/2, which wipes out small counts. From a random start that
-freezes a document's topics before the topics mean anything; plain counts keep them open. The weights are in single
-precision here. Their sums are in double precision, so the way the documents are split does not steer the search.
+freezes a document's topics before the topics mean anything; plain counts keep them open. EM creeps, so every
+update overshoots, which about halves the passes. The weights are in single precision here. Their sums are in
+double precision, so the way the documents are split does not steer the search.
 """
 
 from collections.abc import Callable
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +21,8 @@ from bayeszoo.core.lda.prior import Prior
 from bayeszoo.core.records import Array
 from bayeszoo.core.threads import blocks, thread_map
 
-_PASSES_WITH_SPARES, _PASSES = 35, 25
+_PASSES_WITH_SPARES, _PASSES = 20, 15
+_OVERSHOOT = 0.8
 _NOISE = 0.1
 
 
@@ -36,43 +39,55 @@ def _seeded(shards: Shards, topics: int, rng: np.random.Generator) -> Array:
     return table
 
 
-def _smoothed(counts: Array, smoothing: float, topics: int) -> Array:
-    """Counts (n, K) or (n, 1) plus a constant, as a padded table in single precision."""
-    table = zeros(len(counts), topics, np.float32)
-    thread_map(
-        lambda rows: np.add(counts[rows], smoothing, out=table[rows, :topics], dtype=np.float32),
-        blocks(len(counts), 2**18 // topics + 1),
-    )
-    return table
+def _ahead(counts: Array, before: Array) -> Array:
+    """Counts moved further along their last change, but not below a quarter of their value."""
+    return np.maximum(counts + _OVERSHOOT * (counts - before), counts / 4)
 
 
-def _pass(corpus: Corpus, before: Array, table: Array, sizes: Array, smoothing: float) -> tuple[Array, Sums]:
+def _word_table(counts: Array, beta: float, before: tuple[Array, Array] | None) -> tuple[Array, Array]:
+    """The smoothed counts (V, padded), ahead of the last such table if there is one, and their sums (K,)."""
+    words, topics = counts.shape
+    table = zeros(words, topics, np.float32)
+
+    def fill(rows: slice) -> Array:
+        part = counts[rows].astype(np.float32)
+        if before is not None:
+            part = _ahead(part, before[0][rows, :topics] - beta)
+        return np.add(part, beta, out=table[rows, :topics]).sum(axis=0)
+
+    return table, np.sum(thread_map(fill, blocks(words, 2**17 // topics + 1)), axis=0)
+
+
+def _pass(corpus: Corpus, before: Array, words: tuple[Array, Array], smoothing: float) -> tuple[Array, Sums]:
+    table, sizes = words
     topics = len(sizes)
 
     def mixes(counts: Array) -> Array:
         # Dividing the mixes by the topics' sizes does the same as dividing the topics.
-        weights = _smoothed(counts, smoothing, topics)
-        weights[:, :topics] /= sizes
+        weights = zeros(len(counts), topics, np.float32)
+        np.divide(np.add(counts, smoothing, dtype=np.float32), sizes, out=weights[:, :topics])
         return weights
 
     doc_counts, word_counts = np.empty((len(before), topics)), np.empty((len(table), topics))
     expected_counts(corpus.by_document, mixes(before), table, doc_counts)
+    if before.shape == doc_counts.shape:  # Not in the first pass.
+        doc_counts = _ahead(doc_counts, before)
     expected_counts(corpus.by_word, table, mixes(doc_counts), word_counts)
     return doc_counts, (word_counts,)
 
 
-def _improve(shards: Shards, word_counts: Array, beta: float, passes: int, done: Callable[[], None]) -> Array:
+def _improve(
+    shards: Shards, counts: Any, topics: int, beta: float, passes: int, done: Callable[[], None]
+) -> Any:
     """The expected counts (V, K) after some passes of EM."""
-    words, topics = word_counts.shape
     # The smoothing of a document's mix must stay below its own tokens.
-    smoothing = min(1.0, float(shards.lengths.mean()) / (2 * topics))
+    smoothing, words = min(1.0, float(shards.lengths.mean()) / (2 * topics)), None
     for _ in range(passes):
-        table = _smoothed(word_counts, beta, topics)
-        sizes = (np.ones(words, np.float32) @ table)[:topics]
-        del word_counts
-        (word_counts,) = shards.advance(_pass, table, sizes, smoothing)
+        words = shards.share(_word_table, counts, beta, words)
+        del counts
+        counts = shards.advance(_pass, words, smoothing)[0]
         done()
-    return word_counts
+    return counts
 
 
 def _gram(counts: Array) -> Array:
@@ -88,20 +103,19 @@ def _merge(corpus: Corpus, doc_counts: Array, merge: Array) -> tuple[Array, Sums
     return doc_counts @ merge, ()
 
 
-def start(prior: Prior, shards: Shards, rng: np.random.Generator) -> Array:
-    """Search with spare topics, merge them away, and search on. Returns the expected counts (V, K)."""
-    beta, passes = prior.topic_word, count(1)
+def start(prior: Prior, shards: Shards, rng: np.random.Generator) -> Any:
+    """Search with spare topics, merge them away, and search on. Returns the expected counts (V, K), as shared."""
+    beta, many, passes = prior.topic_word, with_spares(prior.topics), count(1)
     with progress.task("Looking for a start", _PASSES_WITH_SPARES + _PASSES) as update:
 
         def done() -> None:
             update(next(passes))
 
-        words = _improve(
-            shards, _seeded(shards, with_spares(prior.topics), rng), beta, _PASSES_WITH_SPARES, done
-        )
+        words = _improve(shards, _seeded(shards, many, rng), many, beta, _PASSES_WITH_SPARES, done)
+        words, doc_gram = shards.fetch(words, shards.advance(_doc_gram)[0])
         words = words.astype(np.float32)
-        labels = merged_labels(_gram(words), shards.advance(_doc_gram)[0], prior.topics)
+        labels = merged_labels(_gram(words), doc_gram, prior.topics)
         merge = np.eye(prior.topics, dtype=np.float32)[labels]
         shards.advance(_merge, merge)
         words = words @ merge
-        return _improve(shards, words, beta, _PASSES, done)
+        return _improve(shards, words, prior.topics, beta, _PASSES, done)

@@ -9,9 +9,9 @@ from numpy import uint64
 from scipy import sparse
 from scipy.special import digamma, gammaln, polygamma
 
+from bayeszoo.core.lda.corpus import canonical, row_blocks
 from bayeszoo.core.lda.lanes import WIDTH, doubled, lane_sum, load, prefetch, spread, store, zeros
 from bayeszoo.core.lda.prior import HYPER_RATE
-from bayeszoo.core.lda.scoring import canonical, row_blocks
 from bayeszoo.core.records import Array
 from bayeszoo.core.threads import blocks, thread_map
 
@@ -166,6 +166,10 @@ class Corpus:
     @classmethod
     def of(cls, counts: sparse.csr_array) -> "Corpus":
         return cls(counts, canonical(counts.T))
+
+    def __sizeof__(self) -> int:
+        """Dask asks, to decide whether to move the corpus to a task or the task to the corpus."""
+        return 2 * (self.by_word.data.nbytes + self.by_word.indices.nbytes)
 
 
 @dataclass(frozen=True, eq=False)

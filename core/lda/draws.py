@@ -1,7 +1,6 @@
 """Random probability vectors, and random documents."""
 
 import numpy as np
-from scipy import sparse
 
 from bayeszoo.core.records import Array
 from bayeszoo.core.threads import blocks
@@ -9,7 +8,7 @@ from bayeszoo.core.threads import blocks
 # At a concentration of 0.01, one entry in a thousand is below the smallest float. It is raised to about
 # 1e-300, which changes no sum and keeps its logarithm, and so the model's density, finite.
 _SMALLEST_LOG = -690.0
-_CELLS_AT_ONCE = 2**16
+_CELLS_AT_ONCE = 2**14
 
 
 def dirichlet_in_place(table: Array, rng: np.random.Generator) -> Array:
@@ -35,14 +34,3 @@ def draw_tokens(topic_word: Array, doc_topic: Array, lengths: Array, rng: np.ran
         words.append(rng.choice(len(probabilities), counts.sum(), p=probabilities))
     shuffled = rng.permutation(lengths.sum())
     return np.concatenate(words)[shuffled[np.argsort(np.concatenate(documents)[shuffled], kind="stable")]]
-
-
-def count_tokens(words: Array, lengths: Array, vocabulary: int) -> sparse.csr_array:
-    """The corpus (D, V) of tokens that are listed document after document."""
-    starts = np.concatenate([[0], np.cumsum(lengths)])
-    index = sparse.get_index_dtype(maxval=max(len(words), vocabulary))
-    counts = sparse.csr_array(
-        (np.ones(len(words), np.int32), words.astype(index), starts.astype(index)), (len(lengths), vocabulary)
-    )
-    counts.sum_duplicates()
-    return counts

@@ -4,6 +4,8 @@ import numpy as np
 
 from bayeszoo.core.records import Array, record
 
+#: The model's variables, and their dimensions.
+DIMS = {"topic_word": ("topic", "word"), "doc_topic": ("document", "topic"), "doc_topic_prior": ("topic",)}
 #: The rate of the exponential prior on each entry of a learnt document prior.
 HYPER_RATE = 1.0
 #: Where a learnt document prior starts.

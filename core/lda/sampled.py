@@ -1,6 +1,7 @@
 """What a sampler knows about the topics: one chain's estimates, and whether the other chains agree."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -10,8 +11,16 @@ from bayeszoo.core.lda.prior import Prior
 from bayeszoo.core.lda.scoring import pair_probabilities
 from bayeszoo.core.lda.topics import best_order, similarity
 from bayeszoo.core.records import Array, Draws, record
+from bayeszoo.core.threads import blocks
 
 _ALIGNMENT_ROUNDS = 5
+_CELLS_AT_ONCE = 2**16
+
+
+def reorder_in_place(table: Array, order: Array) -> None:
+    """Put column `order[k]` of a table (n, K) at k, without a copy of the whole."""
+    for rows in blocks(len(table), _CELLS_AT_ONCE // len(order) + 1):
+        table[rows] = table[rows][:, order]
 
 
 @record("lda.averages")
@@ -53,10 +62,17 @@ class Averages:
         return np.maximum(self._moment(1, words) - square, 1e-7 * square)
 
     def reordered(self, order: Array) -> "Averages":
-        """The same estimates, with topic `order[k]` under label k."""
-        labels = np.argsort(order).astype(np.uint16)[self.topics]
-        by_topic = self.sizes[order], self.doc_topic[:, order], self.doc_topic_prior[order]
-        return Averages(self.floor[:, order], self.starts, labels, self.excess, *by_topic)
+        """The same estimates, with topic `order[k]` under label k. They take over the memory of these."""
+        labels = np.argsort(order)
+        for entries in blocks(len(self.topics), _CELLS_AT_ONCE):
+            self.topics[entries] = labels[self.topics[entries]]
+        reorder_in_place(self.doc_topic, order)
+        return replace(
+            self,
+            floor=self.floor[:, order],
+            sizes=self.sizes[order],
+            doc_topic_prior=self.doc_topic_prior[order],
+        )
 
 
 @record("lda.sampled")
@@ -88,16 +104,18 @@ def reorder(draws: Draws, orders: Array) -> Draws:
 
 
 def compare_chains(prior: Prior, chains: Sequence[Averages], best: int) -> tuple[Averages, Array, Array]:
-    """The best chain's estimates, largest topic first; each chain's order to match them; the similarities."""
-    topics = chains[best].reordered(prior.by_size(chains[best].sizes))
-    tables = [similarity(topics, chain) for chain in chains]
-    orders = np.array([best_order(alike, prior.exchangeable) for alike in tables])
-    labels = np.arange(prior.topics)
-    return (
-        topics,
-        orders,
-        np.array([alike[labels, order] for alike, order in zip(tables, orders, strict=True)]),
-    )
+    """The best chain's estimates, largest topic first; each chain's order to match them; the similarities.
+
+    `chains[best]` is spent afterwards.
+    """
+    orders = np.tile(prior.by_size(chains[best].sizes), (len(chains), 1))
+    topics, matched = chains[best].reordered(orders[best]), np.ones(orders.shape)
+    for index, chain in enumerate(chains):
+        if index != best:
+            alike = similarity(topics, chain)
+            orders[index] = best_order(alike, prior.exchangeable)
+            matched[index] = alike[np.arange(prior.topics), orders[index]]
+    return topics, orders, matched
 
 
 def _averages(prior: Prior, lengths: Array, draws: Draws) -> Averages:

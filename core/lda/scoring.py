@@ -4,26 +4,12 @@ import numba
 import numpy as np
 from scipy import sparse
 
+from bayeszoo.core.lda.corpus import canonical, row_blocks
 from bayeszoo.core.records import Array
 from bayeszoo.core.threads import blocks, thread_map
 
 _MAX_ROUNDS = 200
 _SETTLED = 1e-4  # The share of a document's tokens that may still move between topics in a round.
-_PRODUCTS_A_BLOCK = 2**21
-
-
-def row_blocks(counts: sparse.csr_array, topics: int) -> list[slice]:
-    """Runs of rows with about equal work, short enough for threads to share and for Ctrl-C to get in."""
-    size = max(1, min(_PRODUCTS_A_BLOCK // topics, max(4096, counts.nnz // 16)))
-    cuts = np.unique([0, *np.searchsorted(counts.indptr, np.arange(size, counts.nnz, size)), counts.shape[0]])
-    return [slice(*pair) for pair in zip(cuts[:-1].tolist(), cuts[1:].tolist(), strict=True)]
-
-
-def canonical(counts: sparse.sparray) -> sparse.csr_array:
-    """The corpus with the one set of array types that the kernels are compiled for."""
-    counts = sparse.csr_array(counts, dtype=np.int32)
-    indices, starts = sparse.safely_cast_index_arrays(counts, np.int32)
-    return sparse.csr_array((counts.data, indices, starts), counts.shape)
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

@@ -12,7 +12,7 @@ from bayeszoo.core.threads import blocks
 #: and an unrelated one, which is the usual way for a fit to go wrong.
 SAME_TOPIC = 0.8
 
-_CELLS_AT_ONCE = 2**19
+_CELLS_AT_ONCE = 2**17
 
 
 class Topics(Protocol):
@@ -46,9 +46,8 @@ def similarity(first: Topics, second: Topics) -> Array:
     parts = blocks(first.shape[1], max(1, _CELLS_AT_ONCE // first.shape[0]))
     total = np.zeros((first.shape[0], second.shape[0]))
     for words in parts:
-        total += (
-            np.sqrt(first.mean(words), dtype=np.float32) @ np.sqrt(second.mean(words), dtype=np.float32).T
-        )
+        roots = np.sqrt(first.mean(words), dtype=np.float32)
+        total += roots @ (roots if second is first else np.sqrt(second.mean(words), dtype=np.float32)).T
     return np.minimum(total, 1)
 
 

@@ -16,6 +16,21 @@ from bayeszoo.models.lda.sweep import kernel
 
 
 @kernel
+def count_newcomers(
+    tokens: Array, assigned: Array, labels: Array, starts: Array, topics: Array, out: Array
+) -> None:
+    """Set `out[w + 1]` to the number of topics that word w of a run is in for the first time."""
+    last_word = np.full(len(labels), -1)
+    for word in range(len(tokens) - 1):
+        for entry in range(starts[word], starts[word + 1]):
+            last_word[topics[entry]] = word
+        for token in range(tokens[word], tokens[word + 1]):
+            k = labels[assigned[token]]
+            out[word + 1] += last_word[k] != word
+            last_word[k] = word
+
+
+@kernel
 def blend(
     tokens: Array,
     assigned: Array,
@@ -24,39 +39,35 @@ def blend(
     beta: float,
     weight: float,
     starts: Array,
+    new_starts: Array,
     topics: Array,
     excess: Array,
-) -> tuple[Array, Array, Array]:
+) -> None:
     """Move the sparse moments of a run of words towards those of the present assignments, by `weight`.
 
-    The chain's topic k is averaged under `labels[k]`, and `totals` (K,) is T by label.
+    The chain's topic k is averaged under `labels[k]`, and `totals` (K,) is T by label. The entries shift from
+    `starts` to `new_starts` in place, so this goes from the last to the first.
     """
-    room = len(topics) + min(tokens[-1] - tokens[0], (len(tokens) - 1) * len(totals))
-    new_starts, new_topics = np.zeros(len(starts), np.int64), np.empty(room, np.uint16)
-    new_excess = np.empty((room, 2), np.float32)
-    counts, end = np.zeros(len(totals)), 0
-    for word in range(len(tokens) - 1):
+    counts = np.zeros(len(totals))
+    for word in range(len(tokens) - 2, -1, -1):
         for token in range(tokens[word], tokens[word + 1]):
             counts[labels[assigned[token]]] += 1
         # First the topics that the word has been in, then those of its tokens that are new to it.
-        known = starts[word + 1] - starts[word]
+        known, place = starts[word + 1] - starts[word], new_starts[word + 1]
         for j in range(known + tokens[word + 1] - tokens[word]):
             if j < known:
-                entry = starts[word] + j
+                entry = starts[word + 1] - 1 - j
                 k, mean, square = topics[entry], float(excess[entry, 0]), float(excess[entry, 1])
             else:
                 k, mean, square = labels[assigned[tokens[word] + j - known]], 0.0, 0.0
                 if counts[k] == 0:
                     continue
-            share = counts[k] / totals[k]
-            new_excess[end, 0] = mean + weight * (share - mean)
-            new_excess[end, 1] = square + weight * (
+            share, place = counts[k] / totals[k], place - 1
+            excess[place, 0] = mean + weight * (share - mean)
+            excess[place, 1] = square + weight * (
                 share * (counts[k] + 2 * beta + 1) / (totals[k] + 1) - square
             )
-            new_topics[end], counts[k] = k, 0
-            end += 1
-        new_starts[word + 1] = end
-    return new_starts, new_topics[:end], new_excess[:end]
+            topics[place], counts[k] = k, 0
 
 
 @kernel
@@ -84,8 +95,9 @@ class Averager:
         self.chain, self.states = chain, 0
         #: The chain's topic `order[k]` is averaged under label k.
         self.order = np.arange(topics)
-        empty = np.empty(0, np.uint16), np.empty((0, 2), np.float32)
-        self._parts = [(np.zeros(len(run), np.int64), *empty) for run in chain.tokens.runs]
+        # Room for every word in every topic. Only the part in use takes memory, and it never has to be copied.
+        room, self._starts = chain.tokens.words * topics, np.zeros_like(chain.tokens.starts)
+        self._entries = np.empty(room, np.uint16), np.empty((room, 2), np.float32)
         self._by_topic = np.zeros((5, topics))
         self._doc_topic = np.zeros(chain.doc_counts.shape, np.float32)
 
@@ -94,9 +106,10 @@ class Averager:
         chain = self.chain
         if self.states:
             alike = np.zeros((chain.prior.topics,) * 2)
-            for run, part in zip(chain.tokens.runs, self._parts, strict=True):
+            for run in chain.tokens.runs:
                 chain.checkpoint()
-                overlap(run, chain.assigned, chain.totals, *part, alike)
+                tokens = chain.tokens.starts[run], chain.assigned
+                overlap(*tokens, chain.totals, self._starts[run], *self._entries, alike)
             self.order = best_order(alike.T, chain.prior.exchangeable)
 
     def add(self) -> None:
@@ -105,28 +118,27 @@ class Averager:
         self.states += 1
         weight, labels = 1 / self.states, np.argsort(self.order)
         totals, alpha = chain.totals[self.order], chain.alpha[self.order]
-        for index, run in enumerate(chain.tokens.runs):
+        tokens, before, shifts = chain.tokens.starts, self._starts, np.zeros_like(self._starts)
+        for run in chain.tokens.runs:
             chain.checkpoint()
-            starts, topics, excess = blend(
-                run, chain.assigned, labels, totals, beta, weight, *self._parts[index]
-            )
-            self._parts[index] = starts, topics.copy(), excess.copy()  # The copies free the spare room.
+            count_newcomers(tokens[run], chain.assigned, labels, before[run], self._entries[0], shifts[run])
+        self._starts = before + shifts.cumsum()
+        for run in reversed(chain.tokens.runs):
+            chain.checkpoint()
+            places = before[run], self._starts[run]
+            blend(tokens[run], chain.assigned, labels, totals, beta, weight, *places, *self._entries)
         floor = beta / totals, beta * (beta + 1) / (totals * (totals + 1))
-        present = np.broadcast_arrays(*floor, totals, alpha / alpha.sum(), alpha.sum())
+        strength = alpha.sum()
+        present = np.array([*floor, totals, alpha / strength, np.full_like(alpha, strength)])
         self._by_topic += weight * (present - self._by_topic)
         for rows in blocks(len(self._doc_topic), 2**16 // len(alpha) + 1):
             mixes = chain.doc_counts[rows][:, self.order] + alpha.astype(np.float32)
-            mixes *= (1 / (chain.tokens.lengths[rows, None] + alpha.sum())).astype(np.float32)
+            mixes *= (1 / (chain.tokens.lengths[rows, None] + strength)).astype(np.float32)
             self._doc_topic[rows] += weight * (mixes - self._doc_topic[rows])
 
     def result(self) -> Averages:
-        """The estimates. The averager is spent afterwards."""
-        starts = np.cumsum(np.concatenate([[0], *(np.diff(part[0]) for part in self._parts)]))
-        topics, excess, end = np.empty(starts[-1], np.uint16), np.empty((starts[-1], 2), np.float32), 0
-        while self._parts:
-            _, labels, values = self._parts.pop(0)
-            topics[end : end + len(labels)], excess[end : end + len(labels)] = labels, values
-            end += len(labels)
+        """The estimates, which share the averager's memory."""
+        topics, excess = (values[: self._starts[-1]] for values in self._entries)
         (sizes, shares, strength), prior = self._by_topic[2:], self.chain.prior
         alpha = shares * strength if prior.learn else prior.doc_topic
-        return Averages(self._by_topic[:2], starts, topics, excess, sizes, self._doc_topic, alpha)
+        return Averages(self._by_topic[:2], self._starts, topics, excess, sizes, self._doc_topic, alpha)

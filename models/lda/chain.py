@@ -1,11 +1,8 @@
 """The state of one collapsed Gibbs chain, and the moves that leave the posterior invariant."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
 from scipy.special import gammaln
 
 from bayeszoo.core.lda.draws import dirichlet_in_place
@@ -14,42 +11,7 @@ from bayeszoo.core.lda.prior import HYPER_RATE, Prior
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.threads import blocks
 from bayeszoo.models.lda.sweep import lane_order, recount, sweep
-
-_TOKENS_A_RUN = 2**17
-
-
-@dataclass(frozen=True, eq=False)
-class Tokens:
-    """A corpus sorted by word, which chains share.
-
-    `documents` (N,) is each token's document and `lengths` (D,) each document's size. `runs` cuts the
-    vocabulary into pieces of work: each holds the first token of its words, and the end of the last.
-    """
-
-    documents: Array
-    lengths: Array
-    runs: list[Array]
-    words: int
-
-    @classmethod
-    def of(cls, counts: sparse.csr_array) -> "Tokens":
-        by_word = counts.tocsc()
-        starts = np.concatenate([[0], np.cumsum(np.ones(counts.shape[0], np.int32) @ counts, dtype=np.int64)])
-        cuts = np.unique([*np.searchsorted(starts, np.arange(0, starts[-1], _TOKENS_A_RUN)), counts.shape[1]])
-        runs = [starts[first : stop + 1] for first, stop in pairwise(cuts)]
-        documents = np.empty(starts[-1], np.uint32)
-        for run, entries in zip(runs, pairwise(by_word.indptr[cuts]), strict=True):
-            documents[run[0] : run[-1]] = np.repeat(
-                by_word.indices[slice(*entries)], by_word.data[slice(*entries)]
-            )
-        return cls(documents, counts @ np.ones(counts.shape[1], np.int32), runs, counts.shape[1])
-
-    def pieces(self) -> Iterator[tuple[slice, Array]]:
-        """Each run's tokens, and the word of each."""
-        first = 0
-        for run in self.runs:
-            yield slice(run[0], run[-1]), np.repeat(np.arange(first, first + len(run) - 1), np.diff(run))
-            first += len(run) - 1
+from bayeszoo.models.lda.tokens import Tokens, narrowest
 
 
 class Chain:
@@ -73,8 +35,7 @@ class Chain:
             if assigned is None
             else assigned
         )
-        kind = np.uint16 if tokens.lengths.max() < 2**16 else np.uint32
-        self._doc_counts = zeros(len(tokens.lengths), prior.topics, kind)
+        self._doc_counts = zeros(len(tokens.lengths), prior.topics, narrowest(tokens.lengths.max()))
         padded = self._doc_counts.shape[1]
         self._sizes = np.zeros(padded, np.int32)
         self._vectors = zeros(4, padded, np.float32)
@@ -93,11 +54,10 @@ class Chain:
 
     def _counters(self) -> Iterator[tuple[Array, np.uint64]]:
         """Each run of words, with a fresh start for the kernels' random numbers."""
-        for pair in zip(
-            self.tokens.runs, self.rng.bit_generator.random_raw(len(self.tokens.runs)), strict=True
-        ):
+        runs = self.tokens.runs
+        for run, counter in zip(runs, self.rng.bit_generator.random_raw(len(runs)), strict=True):
             self.checkpoint()
-            yield pair
+            yield self.tokens.starts[run], counter
 
     def sweep(self, beta: float | None = None) -> None:
         """Redraw every token's topic, under another word prior if one is given."""
@@ -131,18 +91,20 @@ class Chain:
             self.alpha = self.rng.standard_gamma(1 + fresh) / (HYPER_RATE - np.log(shares[:, 0]).sum())
         return float(joint)
 
-    def draw(self) -> Draws:
-        """One draw of the model's variables given the assignments."""
-        topic_word = np.full((self.prior.topics, self.tokens.words), self.prior.topic_word)
+    def draw(self, out: Draws | None = None) -> Draws:
+        """One draw of the model's variables given the assignments, in the arrays of `out` if it is given."""
+        point = out or {name: np.empty(shape) for name, shape in self.tokens.shapes(self.prior).items()}
+        topic_word = point["topic_word"]
+        topic_word[:] = self.prior.topic_word
         for piece, words in self.tokens.pieces():
             np.add.at(
                 topic_word.ravel(), self.assigned[piece].astype(np.intp) * self.tokens.words + words, 1.0
             )
-        point = {
-            "topic_word": dirichlet_in_place(topic_word, self.rng),
-            "doc_topic": dirichlet_in_place(self.doc_counts + self.alpha, self.rng),
-        }
-        return point | {"doc_topic_prior": self.alpha.copy()} if self.prior.learn else point
+        dirichlet_in_place(topic_word, self.rng)
+        dirichlet_in_place(np.add(self.doc_counts, self.alpha, out=point["doc_topic"]), self.rng)
+        if self.prior.learn:
+            point["doc_topic_prior"][:] = self.alpha
+        return point
 
     def restart(self, point: Draws) -> None:
         """Draw the assignments given the model's variables; the converse of `draw`."""

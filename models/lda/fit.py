@@ -5,11 +5,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
 from scipy import sparse
 
 from bayeszoo.core import progress
 from bayeszoo.core.lda.prior import Prior
-from bayeszoo.core.lda.sampled import Sampled
+from bayeszoo.core.lda.sampled import Sampled, reorder_in_place
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.models import gibbs
 from bayeszoo.models.lda.model import untransformed
@@ -41,12 +43,19 @@ def sample(prior: Prior, counts: sparse.csr_array, sampling: Sampling, sweeps: i
             on_sweeps=update,
             model=model,
         )
-        trace = gibbs.sample(model, step, replace(sampling, tune=0))
+        # PyMC would hold every chain's start, and each draw twice more. The step needs no start and keeps its
+        # draws, so PyMC gets zeros, which take no memory, and records only the prior and the statistics.
+        for name, values in step.draws.items():
+            model.set_initval(model[name], pt.zeros(values.shape[2:]))
+        if not prior.learn:
+            pm.Deterministic("doc_topic_prior", pt.as_tensor(prior.doc_topic), model=model)
+        trace = gibbs.sample(model, step, replace(sampling, tune=0), names=["doc_topic_prior"])
     within = np.array([run.orders for run in step.runs])
     sampled, between = conclude(step.runs)
-    # One draw at a time and in place, because the trace is the largest thing in memory.
     for chain, draw in np.ndindex(within.shape[:2]):
-        order = within[chain, draw, between[chain]]
-        for name, values in trace.draws.items():
-            values[chain, draw] = values[chain, draw].take(order, axis=int(name == "doc_topic"))
-    return sampled, trace
+        for name, values in step.draws.items():
+            table = values[chain, draw]
+            reorder_in_place(
+                table.T if name == "topic_word" else np.atleast_2d(table), within[chain, draw, between[chain]]
+            )
+    return sampled, replace(trace, draws=step.draws)

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from scipy import sparse
 from scipy.special import softmax
 
 from bayeszoo.core.lda.draws import draw_tokens
-from bayeszoo.core.lda.prior import HYPER_RATE, Prior
+from bayeszoo.core.lda.prior import DIMS, HYPER_RATE, Prior
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.models.nuts import Target
-
-DIMS = {"topic_word": ("topic", "word"), "doc_topic": ("document", "topic"), "doc_topic_prior": ("topic",)}
 
 
 def _priors(
@@ -69,8 +68,9 @@ def model(
     return result
 
 
-def _declare(alpha: Any, beta: Any, lengths: Any, row: Any, column: Any, count: Any, **options: Any) -> None:
+def _declare(alpha: Any, beta: Any, lengths: Any, column: Any, count: Any, **options: Any) -> None:
     variables = _priors(alpha, beta, lengths.shape[0], dims={}, **options)
+    row = pt.repeat(pt.arange(lengths.shape[0]), lengths)
     pm.Potential("words", pt.sum(count * _log_probability(column, row, *variables)))
 
 
@@ -83,22 +83,20 @@ def _declare_learnt(**data: Any) -> None:
 
 
 def _data(prior: Prior, counts: sparse.csr_array) -> dict[str, Array]:
-    entries = counts.tocoo(copy=False)
     return {
         "alpha": prior.doc_topic,
         "beta": np.full(counts.shape[1], prior.topic_word),
         "lengths": np.diff(counts.indptr),
-        "row": entries.row,
-        "column": entries.col,
-        "count": entries.data,
+        "column": counts.indices,
+        "count": counts.data,
     }
 
 
 def untransformed(prior: Prior, counts: sparse.csr_array) -> pm.Model:
     """The same density over distinct (document, word) pairs, for a Gibbs step: its points hold probabilities."""
     with pm.Model() as result:
-        # As plain arrays, PyTensor would look at each index in turn.
-        data = {name: pt.as_tensor(values) for name, values in _data(prior, counts).items()}
+        # PyTensor would copy constants.
+        data = {name: pytensor.shared(values, borrow=True) for name, values in _data(prior, counts).items()}
         _declare(**data, learn=prior.learn, default_transform=None)
     return result
 

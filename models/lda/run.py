@@ -9,10 +9,11 @@ from scipy import sparse
 from bayeszoo.core.lda.merging import merged_labels, with_spares
 from bayeszoo.core.lda.prior import Prior
 from bayeszoo.core.lda.sampled import Sampled, compare_chains
-from bayeszoo.core.records import Array, Draws
+from bayeszoo.core.records import Array
 from bayeszoo.core.threads import blocks
 from bayeszoo.models.lda.averages import Averager
-from bayeszoo.models.lda.chain import Chain, Tokens
+from bayeszoo.models.lda.chain import Chain
+from bayeszoo.models.lda.tokens import Tokens
 
 _SWEEPS_A_SURVEY = 5
 _STATES_AVERAGED = 50
@@ -29,12 +30,13 @@ class Schedule:
 
 def _merged(chain: Chain, prior: Prior) -> Chain:
     """A chain under the real prior, from one with spare topics."""
-    word_gram, doc_gram = np.zeros((2, chain.prior.topics, chain.prior.topics))
+    word_gram, doc_gram = np.zeros((2, chain.prior.topics, chain.prior.topics), np.float32)
     for piece, words in chain.tokens.pieces():
-        entries = np.ones(len(words), np.float32), (words, chain.assigned[piece])
-        roots = sparse.csr_array(entries, (chain.tokens.words, chain.prior.topics)).sqrt()
+        chain.checkpoint()
+        entries = np.ones(len(words), np.float32), (words - words[0], chain.assigned[piece])
+        roots = sparse.csr_array(entries, (words[-1] - words[0] + 1, chain.prior.topics)).sqrt()
         word_gram += (roots.T @ roots).toarray()
-    for rows in blocks(len(chain.doc_counts), 1024):
+    for rows in blocks(len(chain.doc_counts), 256):
         roots = np.sqrt(chain.doc_counts[rows], dtype=np.float32)
         doc_gram += roots.T @ roots
     labels = merged_labels(word_gram, doc_gram, prior.topics).astype(np.uint16)
@@ -98,11 +100,6 @@ class Run:
         self.averager.realign()
         self.averager.add()
         self.orders.append(self.averager.order)
-
-    def next_draw(self) -> tuple[Draws, float]:
-        """The next draw to store, and the log density of its state."""
-        self.advance()
-        return self.chain.draw(), self.history[-1][1]
 
 
 def conclude(runs: list[Run]) -> tuple[Sampled, Array]:

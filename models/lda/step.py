@@ -1,7 +1,6 @@
 """The collapsed Gibbs sampler as PyMC step methods."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -14,8 +13,9 @@ from bayeszoo.core.lda.prior import Prior
 from bayeszoo.core.records import Draws
 from bayeszoo.core.threads import thread_map
 from bayeszoo.models.gibbs import GibbsStep, Point
-from bayeszoo.models.lda.chain import Chain, Tokens
+from bayeszoo.models.lda.chain import Chain
 from bayeszoo.models.lda.run import Run, Schedule
+from bayeszoo.models.lda.tokens import Tokens
 
 
 class _TopicStep(GibbsStep):
@@ -77,8 +77,8 @@ class ThreadedChains(_TopicStep):
     """The step of a whole fit: one chain for each thread, on the untransformed model, with `cores=1`.
 
     PyMC asks for its chains one after another. So while it asks for the first, this step advances all of
-    them side by side, and keeps the others' points until their turn. A chain's state is its assignments,
-    which start at random; the incoming point is not needed. The first step includes the warm-up.
+    them side by side. The points that it returns are views of `draws` (chain, draw, ...). A chain's state is its
+    assignments, which start at random; the incoming point is not needed. The first step includes the warm-up.
     """
 
     name = "lda_threaded_gibbs"
@@ -97,8 +97,12 @@ class ThreadedChains(_TopicStep):
         super().__init__(vars, prior, counts, **options)
         self.schedule, self.on_sweeps = schedule, on_sweeps
         self.runs: list[Run] = []
-        self._points: list[deque[tuple[Draws, float]]] = [deque() for _ in range(chains)]
-        self._served = 0
+        self.draws: Draws = {
+            name: np.empty((chains, schedule.draws, *shape))
+            for name, shape in self.tokens.shapes(prior).items()
+        }
+        self._log_joint = np.empty((chains, schedule.draws))
+        self._served = self._made = 0
         self._abandoned = threading.Event()
 
     def _checkpoint(self) -> None:
@@ -109,20 +113,27 @@ class ThreadedChains(_TopicStep):
     def _start(self, rng: np.random.Generator) -> Run:
         return Run(self.tokens, self.prior, self.schedule, rng, self._checkpoint)
 
+    def _point(self, chain: int, draw: int) -> Point:
+        return {name: values[chain, draw] for name, values in self.draws.items()}
+
+    def _catch_up(self, chain: int) -> None:
+        run = self.runs[chain]
+        for draw in range(len(run.orders), self._made):
+            run.advance()
+            run.chain.draw(self._point(chain, draw))
+            self._log_joint[chain, draw] = run.history[-1][1]
+
     def step(self, point: Point) -> tuple[Point, list[dict[str, float]]]:
-        queue = self._points[self._served // self.schedule.draws]
+        chain, draw = divmod(self._served, self.schedule.draws)
         self._served += 1
-        if not queue:
+        if draw == self._made:
             # On a small corpus, handing single draws to threads would cost more than making them.
-            left = self.schedule.draws - self._served + 1
-            batch = min(left, 1 + 2**18 // sum(values.size for values in point.values()))
+            batch = 1 + 2**18 // sum(values.size for values in point.values())
+            self._made = min(draw + batch, self.schedule.draws)
             try:
-                self.runs = self.runs or thread_map(self._start, self.rng.spawn(len(self._points)))
-                made = thread_map(lambda run: [run.next_draw() for _ in range(batch)], self.runs)
+                self.runs = self.runs or thread_map(self._start, self.rng.spawn(len(self._log_joint)))
+                thread_map(self._catch_up, range(len(self.runs)))
             except BaseException:
                 self._abandoned.set()
                 raise
-            for waiting, draws in zip(self._points, made, strict=True):
-                waiting.extend(draws)
-        draw, joint = queue.popleft()
-        return point | draw, [{"log_joint": joint}]
+        return point | self._point(chain, draw), [{"log_joint": self._log_joint[chain, draw]}]

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from scipy.special import gammaln, logsumexp
 
-from bayeszoo.core.lda.scoring import canonical
+from bayeszoo.core.lda.corpus import canonical
 
 
 def corpus(rows):

@@ -153,7 +153,9 @@ def test_labels_stop_words_and_json(tmp_path, capsys):
 def test_blank_rows_of_a_table_are_empty_documents(content, tmp_path, capsys):
     (path := tmp_path / "in.csv").write_text(content)
     options = "-c", "body", "--header", 1, "-o", tmp_path / "out.csv", "--json"
-    assert "there are 2" in json.loads(run(capsys, "fit", "lda", path, *QUICK, *options)[1])["notes"][-1]
+    assert (
+        "vocabulary (2) get" in json.loads(run(capsys, "fit", "lda", path, *QUICK, *options)[1])["notes"][-1]
+    )
     mixes = pd.read_csv(tmp_path / "out.csv", index_col="row")["topic_0"]
     assert mixes.index.tolist() == [1, 2, 3, 4]
     assert mixes[1] == mixes[3]

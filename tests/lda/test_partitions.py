@@ -10,7 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import LocalCluster, get_task_stream
+from distributed import LocalCluster, get_task_stream, wait
 from scipy import sparse
 
 import bayeszoo as bz
@@ -120,9 +120,7 @@ def test_a_cluster_gives_the_in_memory_fit(form, client):
     partitioned, whole = FORMS[form]
     with get_task_stream(client) as stream:
         assert_same(fit(partitioned(), max_iter=3), fit(whole, max_iter=3))
-    assert (
-        sum(task["key"].startswith("_apply") for task in stream.data if isinstance(task["key"], str)) > 3 * 60
-    )
+    assert sum(str(task["key"]).startswith("_pass") for task in stream.data) >= 3 * 35
 
 
 @pytest.mark.slow
@@ -131,7 +129,8 @@ def test_a_worker_may_die_with_its_partitions_between_checkpoints(client, monkey
 
     def advance(self, *arguments, real=partitions._OnWorkers.advance):
         # Once in the search for a start, and once in variational EM.
-        if self._steps in (17, 65):
+        if self._passes in (17, 38):
+            wait(self._states)
             client.wait_for_workers(2)
             (holder, *_), *_ = client.who_has(client.futures_of(self._states[0])).values()
             killed.append(client.run(os.getpid, workers=[holder])[holder])

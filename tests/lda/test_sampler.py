@@ -14,9 +14,11 @@ from bayeszoo.core import threads
 from bayeszoo.core.diagnostics import as_series, mixing
 from bayeszoo.core.lda.draws import dirichlet_in_place
 from bayeszoo.core.lda.prior import Prior
-from bayeszoo.models.lda import chain as chains
+from bayeszoo.estimators.lda.settings import prior_of
 from bayeszoo.models.lda import model as declared
-from bayeszoo.models.lda.chain import Chain, Tokens
+from bayeszoo.models.lda import tokens
+from bayeszoo.models.lda.chain import Chain
+from bayeszoo.models.lda.tokens import Tokens
 from tests.lda.corpora import corpus, enumerate_states, exact_posterior, log_dirichlet_multinomial, planted
 
 LDA = bz.LatentDirichletAllocation
@@ -64,7 +66,7 @@ def test_tokens_share_a_topic_as_often_as_enumeration_says(alpha, beta):
 
 
 def test_every_lane_of_several_vectors_is_drawn_with_its_exact_probability(monkeypatch):
-    monkeypatch.setattr(chains, "_TOKENS_A_RUN", 1)
+    monkeypatch.setattr(tokens, "_TOKENS_A_RUN", 1)
     counts, alpha = corpus([[2, 0, 0], [0, 0, 1]]), np.linspace(0.02, 0.3, 35)
     states, weights, _, _ = exact_posterior(counts, alpha, 0.2)
     sampled = states_of(counts, Prior(alpha, 0.2), 40_000)
@@ -158,7 +160,7 @@ def test_both_forms_of_the_model_have_scipys_density():
         + np.sum(TEN_TOKENS.toarray() * np.log(mixes @ topics))
     )
     prior, point = (
-        estimator._make_prior(),
+        prior_of(estimator),
         {"doc_topic_prior": alpha, "topic_word": topics, "doc_topic": mixes},
     )
     forms = (

@@ -15,6 +15,7 @@ from bayeszoo.checking.simulations import Simulation
 from bayeszoo.core.lda.draws import dirichlet_in_place
 from bayeszoo.core.lda.prior import HYPER_RATE, Prior
 from bayeszoo.core.records import Array, Draws
+from bayeszoo.estimators.lda.settings import prior_of
 
 DOCUMENTS, LENGTH, WORDS = 4, 8, 5
 _TUNE, _SWEEPS_A_DRAW = 40, 7
@@ -51,7 +52,7 @@ def label_free(counts: Array, draws: Draws) -> dict[str, Array]:
 
 
 def simulations(model: Any, rng: np.random.Generator) -> Iterator[Simulation]:
-    beta = max(model._make_prior().topic_word, 0.5)
+    beta = max(prior_of(model).topic_word, 0.5)
     model = clone(model).set_params(topic_word_prior=beta, stop_words=None, min_df=None, max_df=None)
     if model.method == "gibbs":
         # Ranks use only draws that are far apart, so the others need not be made.
@@ -60,7 +61,7 @@ def simulations(model: Any, rng: np.random.Generator) -> Iterator[Simulation]:
             chains=1, tune=tune, sweeps=tune + model.draws, draws=-(-model.draws // _SWEEPS_A_DRAW)
         )
     while True:
-        truth = draw_parameters(model._make_prior(), rng)
+        truth = draw_parameters(prior_of(model), rng)
         counts = draw_counts(truth, rng)
         fit = model.set_params(random_state=int(rng.integers(2**31))).fit(counts)
         yield Simulation.of(

@@ -4,7 +4,8 @@
     each word of document d ~ Categorical(doc_topic[d] @ topic_word)
 
 `text` splits raw text into words, `documents` turns any input into counts, `partitions` does so on Dask workers,
-and `vocabulary` chooses the words. `estimator` fits the topics; `fitted` and `summary` answer questions about them.
+and `vocabulary` chooses the words. `settings` checks the options, `estimator` fits the topics, `fitted` and
+`summary` answer questions about them, and `selection` holds documents out.
 """
 
 from bayeszoo.estimators.lda.estimator import LatentDirichletAllocation

@@ -12,8 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayeszoo.core.errors import InputError, listing
-from bayeszoo.core.lda.draws import count_tokens
-from bayeszoo.core.lda.scoring import canonical
+from bayeszoo.core.lda.corpus import canonical, count_tokens
 from bayeszoo.estimators import inputs
 from bayeszoo.estimators.labels import Labels, positions
 from bayeszoo.estimators.lda import text
@@ -36,9 +35,10 @@ class Documents:
 
     def under(self, words: Labels) -> sparse.csr_array:
         """The counts of the given words, in their order."""
-        if self.words == words:
+        own = self.words or tuple(range(self.counts.shape[1]))
+        if own == words:
             return self.counts
-        places = positions(self.words or range(self.counts.shape[1]), words)
+        places = positions(own, words)
         known = np.flatnonzero(places >= 0)
         moves = np.ones(len(known), np.int32), (known, places[known])
         result = self.counts @ sparse.csr_array(moves, (len(places), len(words)))

@@ -1,7 +1,6 @@
 """Fit the topic model by either twin."""
 
 from collections.abc import Iterable
-from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -16,15 +15,13 @@ from bayeszoo.analytic.lda import online
 from bayeszoo.analytic.lda.shards import InMemory, Shards
 from bayeszoo.core import em, options
 from bayeszoo.core.errors import InputError
-from bayeszoo.core.lda.prior import START, Prior
 from bayeszoo.core.lda.sampled import from_draws
-from bayeszoo.core.lda.scoring import canonical
 from bayeszoo.core.records import Array
-from bayeszoo.core.trace import MAX_TRACE_SIZE, Sampling, Trace
+from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators.base import Example, Seed
 from bayeszoo.estimators.inputs import in_memory
 from bayeszoo.estimators.labels import Labels
-from bayeszoo.estimators.lda import documents, selection
+from bayeszoo.estimators.lda import documents, selection, settings
 from bayeszoo.estimators.lda.example import docstrings
 from bayeszoo.estimators.lda.partitions import Partitions
 from bayeszoo.estimators.lda.summary import SMALL, SummarisedTopics
@@ -33,16 +30,6 @@ from bayeszoo.estimators.parts import is_dask
 
 if TYPE_CHECKING:
     import pymc as pm
-
-MAX_TOPICS = 5000
-_PRIOR_RANGE = (1e-6, 1e6)
-
-
-def _concentration(name: str, value: Any, shape: tuple[int, ...] = ()) -> Array:
-    values = options.positive(name, value, shape)
-    if values.min() < _PRIOR_RANGE[0] or values.max() > _PRIOR_RANGE[1]:
-        raise InputError(f"{name} must lie between 1e-6 and 1e6, but it is {value!r}.")
-    return values
 
 
 class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
@@ -178,29 +165,9 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
         draft._ingest({"X": in_memory(X), "vocabulary": vocabulary})
         return draft
 
-    def _make_prior(self) -> Prior:
-        topics = options.whole("n_components", self.n_components)
-        if topics > MAX_TOPICS:
-            raise InputError(f"n_components is {topics:,}, and the limit is {MAX_TOPICS:,}.")
-        given = self.doc_topic_prior is not None
-        alpha = _concentration("doc_topic_prior", self.doc_topic_prior if given else START, (topics,))
-        beta = float(_concentration("topic_word_prior", self.topic_word_prior))
-        return Prior(alpha, beta, learn=not given and topics > 1)
-
     def _at_hand(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        return (
-            arguments
-            if self.method_ == "analytic" and is_dask(arguments["X"])
-            else super()._at_hand(arguments)
-        )
-
-    def _require_room(self, rows: int, words: int) -> None:
-        if (cells := self.prior_.topics * (rows + words)) > MAX_TRACE_SIZE:
-            raise InputError(
-                f"{self.prior_.topics:,} topics over {words:,} words and {rows:,} documents need {cells:,} numbers, "
-                f"and the limit is {MAX_TRACE_SIZE:,}. Lower n_components, raise min_df, or give the documents to "
-                "partial_fit in parts."
-            )
+        stays = self.method_ == "analytic" and is_dask(arguments["X"])
+        return arguments if stays else super()._at_hand(arguments)
 
     def _hold(self, counts: sparse.csr_array | Shards, labels: Labels, words: Labels) -> None:
         if isinstance(counts, Shards):
@@ -208,15 +175,12 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
             self._shards, lengths = counts, counts.lengths
         else:
             self._counts, lengths = counts, counts @ np.ones(len(words), np.int32)
-        self.n_rows_, self.n_tokens_, self.n_empty_ = (
-            len(lengths),
-            int(lengths.sum()),
-            int(np.sum(lengths == 0)),
-        )
+        self.n_rows_, self.n_tokens_ = len(lengths), int(lengths.sum())
+        self.n_empty_ = int(np.sum(lengths == 0))
         self.coords_ = {"topic": tuple(range(self.prior_.topics)), "word": words, "document": labels}
 
     def _ingest(self, arguments: dict[str, Any]) -> None:
-        self.prior_, X, vocabulary = self._make_prior(), arguments["X"], arguments["vocabulary"]
+        self.prior_, X, vocabulary = settings.prior_of(self), arguments["X"], arguments["vocabulary"]
         found = Partitions(X, vocabulary) if is_dask(X) else documents.read(X, vocabulary)
         census = found.census if isinstance(found, Partitions) else Census.of(found)
         if not census.frequency.any():
@@ -224,7 +188,7 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
                 f"Every document is empty: X has 0 tokens in {len(census.frequency)} feature(s)."
             )
         words, self.filter_ = choose_words(census, self.stop_words, self.min_df, self.max_df)
-        self._require_room(census.rows, len(words))
+        settings.require_room(self.prior_.topics, census.rows, len(words))
         self._hold(found.under(words), found.labels, words)
         if not self.n_tokens_:
             raise InputError(
@@ -253,19 +217,10 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
                 known, self.filter_, before.documents_seen, Census.of(found), *rules
             )
             counts = found.under(words)
-        self._require_room(len(found.labels), len(words))
+        settings.require_room(self.prior_.topics, len(found.labels), len(words))
         self._hold(counts, found.labels, words)
         self.n_tokens_left_out_ = int(found.counts.data.sum()) - self.n_tokens_
         return replace(before, word_counts=np.pad(before.word_counts, ((0, len(words) - len(known)), (0, 0))))
-
-    def _on(self, rows: Array, **changes: Any) -> Self:
-        """A fit to some of the documents, with the same vocabulary."""
-        draft = copy(self)
-        draft.set_params(**changes)
-        draft.prior_, labels = draft._make_prior(), tuple(self.coords_["document"][row] for row in rows)
-        draft._require_room(len(rows), len(self.coords_["word"]))
-        draft._hold(canonical(self._counts[rows]), labels, self.coords_["word"])
-        return draft._twin()
 
     # The twins.
 
@@ -278,30 +233,11 @@ class LatentDirichletAllocation(TransformerMixin, SummarisedTopics):
             self.doubts_ += (em.unfinished(max_iter),)
         return solution
 
-    def _schedule(self, sampling: Sampling) -> tuple[Sampling, int]:
-        """The warm-up and the stored draws of a Gibbs chain, and its sweeps."""
-        if self.sweeps is None:
-            kept = int(np.clip(50_000_000 // self.n_tokens_, 250, 2000))
-            tune = min(kept, 500) if self.tune is None else sampling.tune
-            sweeps = tune + max(kept, self.draws or 0)
-        else:
-            sweeps = options.whole("sweeps", self.sweeps)
-            tune = sweeps // 2 if self.tune is None else sampling.tune
-        if tune >= sweeps:
-            raise InputError(f"sweeps ({sweeps}) includes the warm-up, so it must be above tune ({tune}).")
-        if sampling.chains * self._size > MAX_TRACE_SIZE:
-            raise InputError(
-                f"One draw from each of {sampling.chains} chains has {sampling.chains * self._size:,} numbers, and "
-                f"the limit is {MAX_TRACE_SIZE:,}. Lower chains or n_components, or use method='analytic'."
-            )
-        draws = min(self.draws or 500, sweeps - tune, self._affordable(sampling.chains))
-        return replace(sampling, draws=draws, tune=tune), sweeps
-
     def _run_sampler(self, sampling: Sampling) -> Trace:
         if self.method_ == "gibbs":
             from bayeszoo.models.lda import fit
 
-            self.sampled_, trace = fit.sample(self.prior_, self._counts, *self._schedule(sampling))
+            self.sampled_, trace = fit.sample(self.prior_, self._counts, *settings.schedule(self, sampling))
             return trace
         if self._size > SMALL or self.prior_.topics < 2 or self._counts.shape[1] < 2:
             raise InputError(

@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from bayeszoo.core import options
 from bayeszoo.core.errors import DataWarning, InputError, listing, warn
 from bayeszoo.core.lda import scoring
-from bayeszoo.core.lda.draws import count_tokens, dirichlet_in_place, draw_tokens
+from bayeszoo.core.lda.corpus import count_tokens
+from bayeszoo.core.lda.draws import dirichlet_in_place, draw_tokens
 from bayeszoo.core.lda.sampled import Sampled
 from bayeszoo.core.lda.topics import Topics, reproduced, top_indices
 from bayeszoo.core.records import Array

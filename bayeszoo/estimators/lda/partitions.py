@@ -1,6 +1,6 @@
 """A corpus whose partitions stay on Dask's workers, for variational EM."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -19,8 +19,8 @@ from bayeszoo.estimators.lda.documents import Documents
 from bayeszoo.estimators.lda.vocabulary import Census
 from bayeszoo.estimators.parts import dask_parts, tree_merge, tree_reduce
 
-#: To rebuild a lost partition, Dask keeps every table of topics since the documents' state was last fetched.
-_STEPS_A_CHECKPOINT = 10
+#: To rebuild what a lost worker held, Dask repeats every pass since the state was last fetched.
+_PASSES_A_CHECKPOINT = 20
 
 
 def _task(function: Any, *arguments: Any) -> Any:
@@ -78,10 +78,6 @@ def _rows(corpus: Corpus, rows: Array) -> sparse.csr_array:
     return corpus.by_document[rows]
 
 
-def _apply(step: Step, corpus: Corpus, doc_counts: Array, shared: tuple[Any, ...]) -> tuple[Array, Sums]:
-    return step(corpus, doc_counts, *shared)
-
-
 def _add(first: Sums, second: Sums) -> Sums:
     return tuple(a + b for a, b in zip(first, second, strict=True))
 
@@ -114,19 +110,23 @@ class _OnWorkers(Shards):
         self._corpora = [corpus for corpus, part in zip(corpora, lengths, strict=True) if len(part)]
         self._starts = np.cumsum([0, *filter(None, map(len, lengths))])
         self._states = [_task(np.ones, (rows, 1)) for rows in np.diff(self._starts)]
-        self._steps = 0
+        self._passes = 0
 
-    def advance(self, step: Step, *shared: Any) -> Sums:
-        self._steps += 1
-        if self._steps % _STEPS_A_CHECKPOINT == 0:
-            self._states = list(map(_constant, _fetch(self._states)))
-        tables = _constant(shared)
-        results = [
-            _task(_apply, step, *part, tables) for part in zip(self._corpora, self._states, strict=True)
-        ]
+    def advance(self, step: Step, *shared: Any) -> Any:
+        results = [_task(step, *part, *shared) for part in zip(self._corpora, self._states, strict=True)]
         total = tree_merge([result[1] for result in results], _add)
         total, *self._states = _persist(total, *(result[0] for result in results))
-        return total.compute()
+        return total
+
+    def share(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        self._passes += 1
+        (result,) = _persist(_task(function, *arguments))
+        if self._passes % _PASSES_A_CHECKPOINT == 0:
+            result, *self._states = _persist(*map(_constant, _fetch([result, *self._states])))
+        return result
+
+    def fetch(self, *results: Any) -> tuple[Any, ...]:
+        return _fetch(results)
 
     def doc_counts(self) -> Array:
         return np.concatenate(_fetch(self._states))

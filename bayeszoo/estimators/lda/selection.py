@@ -1,5 +1,6 @@
 """Hold documents out, for the check and for choosing the number of topics."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ from scipy import sparse
 
 from bayeszoo.core import progress
 from bayeszoo.core.errors import InputError
-from bayeszoo.core.lda.scoring import canonical, per_token
+from bayeszoo.core.lda.corpus import canonical
+from bayeszoo.core.lda.scoring import per_token
 from bayeszoo.core.records import Array
+from bayeszoo.estimators.lda import settings
 
 #: With fewer documents that hold a word, none can be spared.
 FEWEST_DOCUMENTS = 10
@@ -25,8 +28,13 @@ def held_out(counts: sparse.csr_array, rng: np.random.Generator, folds: int | No
 
 
 def fit_without(draft: Any, rows: Array, **changes: Any) -> tuple[Any, Array]:
-    """Fit to all documents but some, and score those by completion."""
-    model = draft._on(np.setdiff1d(np.arange(draft.n_rows_), rows), **changes)
+    """Fit to all documents but some, with the same vocabulary, and score those by completion."""
+    kept, part = np.setdiff1d(np.arange(draft.n_rows_), rows), copy(draft).set_params(**changes)
+    labels, words = tuple(draft.coords_["document"][row] for row in kept), draft.coords_["word"]
+    part.prior_ = settings.prior_of(part)
+    settings.require_room(part.prior_.topics, len(kept), len(words))
+    part._hold(canonical(draft._counts[kept]), labels, words)
+    model = part._twin()
     return model, model._completion(canonical(draft._counts[rows]))
 
 

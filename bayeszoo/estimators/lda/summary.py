@@ -7,14 +7,14 @@ import pandas as pd
 from scipy import stats
 from sklearn.utils.validation import check_is_fitted
 
-from bayeszoo.core import options
 from bayeszoo.core.diagnostics import diagnose, mixing
-from bayeszoo.core.lda.prior import HYPER_RATE
+from bayeszoo.core.lda.prior import DIMS, HYPER_RATE
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
-from bayeszoo.core.trace import MAX_TRACE_SIZE, Trace
+from bayeszoo.core.trace import Trace
 from bayeszoo.estimators.base import Description
 from bayeszoo.estimators.lda.fitted import FittedTopics
+from bayeszoo.estimators.lda.settings import stored_draws
 
 #: Up to this many quantities, every one is diagnosed and listed.
 SMALL = 5000
@@ -44,18 +44,10 @@ class SummarisedTopics(FittedTopics):
     n_empty_: int
     n_tokens_left_out_: int
     columns_: dict[str, tuple[str, ...]]
-    trace_megabytes: float
 
     def _variables(self) -> dict[str, tuple[str, ...]]:
-        variables: dict[str, tuple[str, ...]] = {
-            "topic_word": ("topic", "word"),
-            "doc_topic": ("document", "topic"),
-        }
-        return (
-            variables | {"doc_topic_prior": ("topic",)}
-            if self.prior_.learn and self.method_ != "analytic"
-            else variables
-        )
+        sampled = self.prior_.learn and self.method_ != "analytic"
+        return {name: dims for name, dims in DIMS.items() if sampled or name != "doc_topic_prior"}
 
     @property
     def _size(self) -> int:
@@ -63,17 +55,10 @@ class SummarisedTopics(FittedTopics):
             len(self.coords_["word"]) + len(self.coords_["document"]) + self.prior_.learn
         )
 
-    def _affordable(self, chains: int) -> int:
-        """The draws a chain that fit into `trace_megabytes`; at least one."""
-        numbers = min(
-            float(options.positive("trace_megabytes", self.trace_megabytes)) * 1e6 / 8, MAX_TRACE_SIZE
-        )
-        return max(1, int(numbers // (chains * self._size)))
-
     def _posterior_draws(self, size: int | None = None, rng: np.random.Generator | None = None) -> Draws:
         if self.trace_ is not None:
             return super()._posterior_draws(size, rng)
-        size = size or self.chains * min(self.draws or 500, self._affordable(self.chains))
+        size = size or self.chains * stored_draws(self)
         return self.solution_.draw(rng or np.random.default_rng(self.seed_), size)
 
     def _reference(self) -> Reference:
@@ -143,20 +128,16 @@ class SummarisedTopics(FittedTopics):
             notes.append(f"Stop words and frequency cut-offs left out {self.n_tokens_left_out_:,} tokens.")
         if self.n_empty_:
             notes.append(
-                f"Documents without a word of the vocabulary get the prior's mix; there are {self.n_empty_:,}."
+                f"Documents without a word of the vocabulary ({self.n_empty_:,}) get the prior's mix."
             )
+        priors = [f"topic_word ~ Dirichlet({prior.topic_word:.3g})"]
+        priors.append(f"doc_topic ~ Dirichlet({'doc_topic_prior' if prior.learn else values})")
+        if prior.learn:
+            priors.append(f"doc_topic_prior ~ Exponential({HYPER_RATE:g}), learnt as {values}")
         column = "".join(f"; X: {', '.join(names)}" for names in self.columns_.values())
         return Description(
             f"{self.n_rows_:,} documents, {self.n_tokens_:,} tokens, {words:,} words{column}",
             (f"word ~ Categorical(doc_topic[document] @ topic_word), with {topics} topics",),
-            (
-                f"topic_word ~ Dirichlet({prior.topic_word:.3g})",
-                f"doc_topic ~ Dirichlet({'doc_topic_prior' if prior.learn else values})",
-                *(
-                    [f"doc_topic_prior ~ Exponential({HYPER_RATE:g}), learnt as {values}"]
-                    if prior.learn
-                    else []
-                ),
-            ),
+            tuple(priors),
             tuple(notes),
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import reduce
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from bayeszoo.core.errors import DataWarning, InputError, listing, warn
 from bayeszoo.core.records import Array, record
+from bayeszoo.core.threads import blocks
 from bayeszoo.estimators.labels import Labels, ordered, positions
 from bayeszoo.estimators.lda import text
 from bayeszoo.estimators.lda.documents import Documents
@@ -30,8 +32,13 @@ class Census:
     @classmethod
     def of(cls, found: Documents) -> "Census":
         rows, width = found.counts.shape
-        spread = np.bincount(found.counts.indices, minlength=width)
-        return cls(found.kind, found.words, rows, spread, found.counts.sum(axis=0))
+        # Both counts avoid a 64-bit copy of the corpus.
+        entries = blocks(found.counts.nnz, max(width, 2**16))
+        spread = reduce(
+            np.add, (np.bincount(found.counts.indices[part], minlength=width) for part in entries)
+        )
+        frequency = np.ones(rows, np.int32) @ found.counts
+        return cls(found.kind, found.words, rows, spread, frequency.astype(np.int64))
 
     def merge(self, other: "Census") -> "Census":
         """The census of both sets of documents."""
