@@ -1,4 +1,4 @@
-"""The EM loop, written once: the stopping rule, the objective's history and the warning.
+"""The EM loop, written once: the stopping rule and the objective's history.
 
 A model supplies `expect(parameters) -> (objective, statistics)` and `maximise(statistics) -> parameters`.
 The loop never sees the data, so an E-step may run on threads, on chunks of a file or on a cluster.
@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeszoo.core import progress
-from bayeszoo.core.errors import ConvergenceWarning, warn
 from bayeszoo.core.records import Array
 
 # A ratio of successive gains nearer to one than this is rounding noise or a plateau.
@@ -80,9 +79,3 @@ def climb[P, S](
 def unfinished(iterations: int) -> str:
     """The sentence for a climb that was cut short, as an estimator's `doubts_` hold it."""
     return f"EM was still improving after {iterations} iterations. Raise max_iter, or loosen tol."
-
-
-def warn_unless_converged(converged: bool, iterations: int) -> None:
-    """Tell the user that the climb whose result they get was cut short."""
-    if not converged:
-        warn(ConvergenceWarning(unfinished(iterations)))

@@ -14,9 +14,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from bayeszoo.core.errors import InputError, nearest
-from bayeszoo.core.matrices import diagonal
 from bayeszoo.core.mixture import predictive
-from bayeszoo.core.mixture.labels import spread_out
+from bayeszoo.core.mixture.labels import spread_out, variances
 from bayeszoo.core.mixture.rows import as_rows
 from bayeszoo.core.mixture.sweep import Components, Rows
 from bayeszoo.core.records import Array, Draws
@@ -53,17 +52,16 @@ def _rows(model: GaussianMixture, X: Any) -> Rows:
     return as_rows(rows.y, rows.weight)
 
 
-def _variances(model: GaussianMixture, variables: Draws) -> Array:
-    cov = spread_out(model.prior_.covariance_type, variables)
-    return diagonal(cov) if cov.ndim > variables["mu"].ndim else cov
-
-
 def _places(model: GaussianMixture, columns: Sequence[Hashable] | str | None, most: int) -> list[int]:
     """The positions of the named columns, or of those that part the clusters best."""
     known = model.coords_["column"]
     if columns is None:
         weight, mu = model.weights_, model.means_
-        parting = weight @ (mu - weight @ mu) ** 2 / (weight @ _variances(model, model._estimate))
+        parting = (
+            weight
+            @ (mu - weight @ mu) ** 2
+            / (weight @ variances(model.prior_.covariance_type, model._estimate))
+        )
         return sorted(np.argsort(-parting, kind="stable")[:most].tolist())
     names = [columns] if isinstance(columns, str) else list(columns)
     for name in names:
@@ -155,7 +153,7 @@ def _bins(values: Array, count: int) -> Any:
 
 def _marginal(model: GaussianMixture, place: int) -> Components:
     draws = model._spaced_draws(None)
-    factor = _variances(model, draws)[..., place, None, None] ** -0.5
+    factor = variances(model.prior_.covariance_type, draws)[..., place, None, None] ** -0.5
     return Components(draws["weight"], draws["mu"][..., [place]].copy(), factor.copy())
 
 
@@ -178,7 +176,10 @@ def plot_mixture_density(
     for ax, place in zip(axes, places, strict=True):
         seen = ~np.isnan(rows.values[:, place]) & (rows.weights > 0)
         values, weights = rows.values[seen, place], rows.weights[seen]
-        sd, centres = np.sqrt(_variances(model, model._estimate)[:, place]), model.means_[:, place]
+        sd, centres = (
+            np.sqrt(variances(model.prior_.covariance_type, model._estimate)[:, place]),
+            model.means_[:, place],
+        )
         ends = np.concatenate([values, centres - sd, centres + sd])
         if seen.any():
             bins = _bins(values, int(np.clip(2 * np.sqrt(weights.sum()), 10, 80)))

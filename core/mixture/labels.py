@@ -29,6 +29,12 @@ def spread_out(covariance_type: str, variables: Draws) -> Array:
     return np.broadcast_to(cov[..., 0, 0], shape)
 
 
+def variances(covariance_type: str, variables: Draws) -> Array:
+    """Each component's variance in each column, (..., K, D)."""
+    cov = spread_out(covariance_type, variables)
+    return diagonal(cov) if has_correlations(covariance_type) else cov
+
+
 def _orders(weight: Array, mu: Array, cov: Array, template: tuple[Array, Array, Array]) -> Array:
     """For draws (S, K, ...), the orders (S, K) that bring them nearest the template."""
     share, centre, spread = template
@@ -104,10 +110,8 @@ def modes(covariance_type: str, draws: Draws) -> Array:
 
     Draws are parted wherever a weight, a mean or a log variance has two peaks with a clear valley between.
     """
-    cov = spread_out(covariance_type, draws)
-    variance = diagonal(cov) if has_correlations(covariance_type) else cov
     shape = draws["weight"].shape[:2]
-    parts = (draws["weight"], draws["mu"], np.log(variance))
+    parts = (draws["weight"], draws["mu"], np.log(variances(covariance_type, draws)))
     series = np.concatenate([part.reshape(np.prod(shape), -1).T for part in parts])
     label, waiting = np.zeros(series.shape[1], dtype=int), [0]
     while waiting and label.max() + 1 < _MOST_MODES:

@@ -2,10 +2,6 @@
 
 EM shares a row by its responsibilities and Gibbs gives it to one component at random. Rows go through in
 blocks that stay in the processor's cache, column by column, so memory never grows with rows x components.
-
-A row's missing cells m are handled through the precision P. Given the seen cells o they are normal, with
-covariance inv(P_mm) and mean mu_m - inv(P_mm) P_mo (x_o - mu_o). The density of the seen cells is that of
-the row completed with this mean, divided by the conditional density at its peak.
 """
 
 import math
@@ -13,15 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeszoo.core.arithmetic import (
-    LOG_ROOT_TWO_PI,
-    exp_negative,
-    helper,
-    invert_cholesky,
-    kernel,
-    log_positive,
-    uniform,
-)
+from bayeszoo.core.arithmetic import LOG_ROOT_TWO_PI, exp_negative, helper, kernel, log_positive, uniform
+from bayeszoo.core.mixture.gaps import fill_gaps, precisions
 from bayeszoo.core.records import Array
 
 #: The key that shares rows by their responsibilities. A key of 0 or more assigns them at random.
@@ -113,79 +102,6 @@ def _add_moments(d: Array, share: Array, n: int, first: Array, second: Array) ->
 
 
 @helper
-def _precisions(factor: Array) -> Array:
-    components, columns, width = factor.shape
-    precision = np.zeros((components, columns, width))
-    for k in range(components if width > 1 else 0):
-        for p in range(columns):
-            for i in range(p + 1):
-                for j in range(p + 1):
-                    precision[k, i, j] += factor[k, p, i] * factor[k, p, j]
-    return precision
-
-
-@helper
-def _fill_gaps(
-    d: Array,
-    n: int,
-    source: Array,
-    gaps: Array,
-    factor: Array,
-    precision: Array,
-    amount: Array,
-    second: Array,
-    scoring: bool,
-    key: int,
-) -> None:
-    """Complete the n centred rows d, which are the data's rows `source`, under one component.
-
-    When `scoring`, `amount` holds log densities, and becomes those of the seen cells. Otherwise it holds
-    shares, and the cells are drawn, or their conditional covariance is added to `second`.
-    """
-    columns, width = factor.shape
-    missing = np.empty(columns, np.int64)
-    root, white = np.empty((width, width)), np.empty(width)
-    for r in range(n):
-        count = 0
-        for j in range(columns):
-            if gaps[source[r], j]:
-                missing[count] = j
-                d[j, r] = 0.0
-                count += 1
-        # Under a diagonal covariance the cells are independent, so they are completed one at a time.
-        size = count if width > 1 else 1
-        for start in range(0, count, max(size, 1)):
-            if width > 1:
-                for a in range(size):
-                    for b in range(a + 1):
-                        root[a, b] = precision[missing[a], missing[b]]
-                invert_cholesky(root, size)
-                for a in range(size):
-                    white[a] = 0.0
-                for b in range(size):
-                    pull = 0.0
-                    for j in range(columns):
-                        pull -= precision[missing[b], j] * d[j, r]
-                    for a in range(b, size):
-                        white[a] += root[a, b] * pull
-            else:
-                root[0, 0], white[0] = 1 / factor[missing[start], 0], 0.0
-            for a in range(size):
-                if scoring:
-                    amount[r] += log_positive(root[a, a]) + LOG_ROOT_TWO_PI
-                elif key != SOFT:
-                    # Rows use the stream's numbers from 0 up, so cells use those from -1 down.
-                    index = -2 * (source[r] * columns + missing[start + a]) - 1
-                    radius = math.sqrt(-2 * math.log(uniform(key, index)))
-                    white[a] += radius * math.cos(2 * math.pi * uniform(key, index - 1))
-                for b in range(a + 1):
-                    d[missing[start + b], r] += root[a, b] * white[a]
-                    for c in range(b + 1 if key == SOFT and not scoring else 0):
-                        other = missing[c] if width > 1 else 0
-                        second[missing[start + b], other] += amount[r] * root[a, b] * root[a, c]
-
-
-@helper
 def _normalise(share: Array, n: int, total: Array, peak: Array) -> None:
     """Turn log densities (K, n) into responsibilities, leaving each row's log density in `peak`."""
     for r in range(n):
@@ -248,7 +164,7 @@ def sweep(
         for j in range(columns):
             constant[k] += math.log(factor[k, j, min(j, width - 1)])
     if gaps is not None:
-        precision = _precisions(factor)
+        precision = precisions(factor)
     log_likelihood = 0.0
 
     for start in range(begin, end, BLOCK):
@@ -268,7 +184,7 @@ def sweep(
                 for r in range(n):
                     d[j, r] = x[j, r] - centre
             if gaps is not None:
-                _fill_gaps(d, n, source, gaps, factor[k], precision[k], score, second[k], np.bool_(True), key)
+                fill_gaps(d, n, source, gaps, factor[k], precision[k], score, second[k], np.bool_(True), key)
             if width > 1:
                 _subtract_half_squares(factor[k], d, z, score, n)
             else:
@@ -309,7 +225,7 @@ def sweep(
                     for r in range(n):
                         d[j, r] = x[j, r] - centre
             if gaps is not None:
-                _fill_gaps(
+                fill_gaps(
                     d, held, source, gaps, factor[k], precision[k], spare, second[k], np.bool_(False), key
                 )
             total = 0.0

@@ -32,11 +32,13 @@ _FREE_SWEEPS, _FREE_WORK = 4, 60_000
 _WINDOWS, _SHORTEST_WINDOW = 3, 20
 
 
-def _to_simplex(free: Array) -> Array:
-    return softmax(np.append(free, -free.sum()))
+def to_simplex(free: Array) -> Array:
+    """Weights (..., K) from the values (..., K - 1) of PyMC's simplex transform."""
+    return softmax(np.concatenate([free, -free.sum(axis=-1, keepdims=True)], axis=-1), axis=-1)
 
 
-def _from_simplex(weight: Array) -> Array:
+def from_simplex(weight: Array) -> Array:
+    """The inverse of `to_simplex`, for weights (K,)."""
     return np.log(weight[:-1]) - np.log(weight).mean()
 
 
@@ -58,7 +60,7 @@ def _from_matrix(matrix: Array) -> Array:
 _TRANSFORMS: dict[str | None, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
     None: (np.asarray, np.asarray),
     "log": (np.exp, np.log),
-    "simplex": (_to_simplex, _from_simplex),
+    "simplex": (to_simplex, from_simplex),
     "cholesky-cov": (_to_matrix, _from_matrix),
 }
 
@@ -186,7 +188,7 @@ class MixtureGibbs(GibbsStep):
             concentration = self._concentration(*(point[parent.name] for parent in self._parents))
             self._prior = self._prior._replace(concentration=np.array(concentration, dtype=float))
         if self._scales and self._tune and not self._steps:
-            components = find_start(self._rows, self._prior, self._scales, self.rng)[0]
+            components = find_start(self._rows, self._prior, self._scales, self.rng)
         else:
             components = self._read(point)
         components = advance(self._rows, components, self._prior, self.rng, self._sweeps)

@@ -93,10 +93,8 @@ def advance(
     return components
 
 
-def find_start(
-    rows: Rows, prior: Hyper, scales: Scales, rng: np.random.Generator
-) -> tuple[Components, Tally]:
-    """A draw from the best mode that short chains from scattered starts can find, and the tally there."""
+def find_start(rows: Rows, prior: Hyper, scales: Scales, rng: np.random.Generator) -> Components:
+    """A draw from the best mode that short chains from scattered starts can find."""
 
     def run(sample: Rows, start: Components, steps: int, key: int) -> tuple[Components, Tally]:
         end = advance(sample, start, prior, np.random.default_rng(key), _SWEEPS_PER_STEP * steps)
@@ -108,4 +106,4 @@ def find_start(
         raise InputError(
             "The covariances are singular under this prior. Raise prior['scale'], or use the default."
         )
-    return ends[0].components, ends[0].tally
+    return ends[0].components

@@ -1,8 +1,6 @@
 import numpy as np
-import pytest
 
-from bayeszoo.core.em import climb, warn_unless_converged
-from bayeszoo.core.errors import ConvergenceWarning
+from bayeszoo.core.em import climb
 
 
 def slow_climb(start, **options):
@@ -20,5 +18,4 @@ def test_a_resumed_climb_equals_an_unbroken_one():
     resumed = slow_climb(slow_climb(1.0, max_iter=3, tol=0), max_iter=8, tol=0)
     assert resumed.iterations == 8
     np.testing.assert_array_equal(resumed.history, slow_climb(1.0, max_iter=8, tol=0).history)
-    with pytest.warns(ConvergenceWarning, match="after 8 iterations"):
-        warn_unless_converged(resumed.converged, resumed.iterations)
+    assert not resumed.converged

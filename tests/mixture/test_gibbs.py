@@ -19,7 +19,8 @@ from bayeszoo.core.mixture.rows import as_rows, score
 from bayeszoo.core.trace import Sampling
 from bayeszoo.estimators.mixture import GaussianMixture
 from bayeszoo.estimators.mixture.declaration import gaussian_mixture
-from bayeszoo.models.mixture import MixtureGibbs, sample_gibbs
+from bayeszoo.models.mixture import MixtureGibbs, sample_gibbs, target
+from tests.densities import implied_log_density, log_density
 from tests.mixture.support import (
     PRIOR,
     TYPES,
@@ -128,6 +129,34 @@ def test_the_models_logp_is_the_joint_density(structure):
         point = {"weight": point["weight"], "mu": point["mu"], "precision": np.linalg.inv(point["cov"])}
         expected += 4 * np.linalg.slogdet(parameters["cov"]).logabsdet.sum()  # |d cov / d precision|
     assert model.compile_logp(mode="FAST_COMPILE")(point) == pytest.approx(expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("structure", TYPES)
+def test_the_target_of_nuts_has_the_joint_density_and_its_gradient(structure):
+    rng = np.random.default_rng(0)
+    X, weights = blobs(30, 3, 2, 1)[0], rng.random(30) + 0.5
+    fit = em(2, structure, prior=PRIOR).fit(X, sample_weight=weights)
+    aim, lower = target(fit._rows, fit.prior_, fit._scales, 0), np.tril_indices(3)
+
+    def coordinates(values):
+        cov = values["cov"][..., *lower] if structure in ("full", "tied") else values["cov"]
+        return np.r_[values["weight"][1:], values["mu"].ravel(), cov.ravel()]
+
+    gaps = []
+    for _ in range(2):
+        values, density = implied_log_density(aim, coordinates, rng)
+        gaps.append(density - weights @ log_likelihood(structure, values, X) - log_prior(structure, values))
+    assert gaps[0] == pytest.approx(gaps[1], abs=1e-6)  # The means' prior leaves out a constant.
+
+    model, point = aim.model(), aim.initial(1)
+    density = log_density(model, jacobian=True)
+    slopes = model.compile_dlogp([model[name] for name in point], mode="FAST_COMPILE")(
+        {model.rvs_to_values[model[name]].name: value for name, value in point.items()}
+    )
+    way = {name: rng.normal(size=value.shape) for name, value in point.items()}
+    up, down = (density({name: point[name] + step * way[name] for name in point}) for step in (1e-6, -1e-6))
+    assert slopes @ np.concatenate([*map(np.ravel, way.values())]) == pytest.approx((up - down) / 2e-6, 1e-5)
 
 
 @pytest.mark.parametrize("structure", ["full", "diag"])

@@ -47,6 +47,11 @@ def test_partitions_give_the_fit_in_memory(structure, rows, gaps):
     assert_same(spread, here)
 
 
+def test_many_partitions_merge_in_a_tree_and_in_order():
+    X = frame().to_numpy()
+    assert_same(em(3).fit(da.from_array(X, (80, 3))), em(3).fit(X))
+
+
 def test_no_row_of_any_partition_need_be_complete():
     X = frame().to_numpy(copy=True)
     X[np.arange(6000), np.arange(6000) // 2000] = np.nan

@@ -65,6 +65,8 @@ class GaussianMixture(FittedMixture):
     _distributed = True
     _transient = ("_batch", "_rows", "_scales", "_settings")
     _default_tune: ClassVar = {"nuts": 400, "gibbs": 300}
+    # Warm-up sets the sweeps so that draws are nearly independent, and fewer serve than of NUTS.
+    _first_check_draws: ClassVar[int] = 1500
     # Past this, a low effective size comes from rare trips to a minor mode, which more draws hardly cure.
     _most_check_draws: ClassVar[int] = 12_000
 
@@ -190,26 +192,6 @@ class GaussianMixture(FittedMixture):
         if self.solution_ is not None and self.solution_.collapsed:
             warn(DataWarning(_COLLAPSED))
         return super()._warned()
-
-    def _em(self, name: str) -> mixture.Fit:
-        if getattr(self, "solution_", None) is None:
-            raise AttributeError(f"{name} exists only after a fit by EM. Use method='analytic'.")
-        return self.solution_
-
-    @property
-    def history_(self) -> Array:
-        """EM's objective at its start and after each iteration: the log-likelihood plus the log prior."""
-        return self._em("history_").history
-
-    @property
-    def n_iter_(self) -> int:
-        """The iterations of EM's final climb."""
-        return len(self._em("n_iter_").history) - 1
-
-    @property
-    def log_likelihood_(self) -> float:
-        """ln p(the rows of the fit) at EM's estimate."""
-        return self._em("log_likelihood_").log_likelihood
 
     def _reference(self) -> Reference:
         return mixture.reference(self.prior_, self.solution_.moments)

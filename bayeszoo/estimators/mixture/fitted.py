@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from bayeszoo.analytic import mixture
 from bayeszoo.core import interrupts, options
 from bayeszoo.core.errors import InputError, listing
 from bayeszoo.core.gaussian import from_blocks, to_blocks
@@ -124,6 +125,28 @@ class FittedMixture(RowEstimator):
         """The number of free parameters."""
         return count_parameters(self.prior_.covariance_type, self.prior_.size, self.n_features_in_)
 
+    # EM's climb.
+
+    def _em(self, name: str) -> mixture.Fit:
+        if getattr(self, "solution_", None) is None:
+            raise AttributeError(f"{name} exists only after a fit by EM. Use method='analytic'.")
+        return self.solution_
+
+    @property
+    def history_(self) -> Array:
+        """EM's objective at its start and after each iteration: the log-likelihood plus the log prior."""
+        return self._em("history_").history
+
+    @property
+    def n_iter_(self) -> int:
+        """The iterations of EM's final climb."""
+        return len(self._em("n_iter_").history) - 1
+
+    @property
+    def log_likelihood_(self) -> float:
+        """ln p(the rows of the fit) at EM's estimate."""
+        return self._em("log_likelihood_").log_likelihood
+
     # Predictions.
 
     def _spaced_draws(self, mode: int | None) -> Draws:
@@ -133,8 +156,7 @@ class FittedMixture(RowEstimator):
         return {name: values[chosen] for name, values in draws.items()}
 
     def _components(self, mode: int | None) -> Components:
-        draws = self._spaced_draws(mode)
-        return as_components(self.prior_.covariance_type, draws)
+        return as_components(self.prior_.covariance_type, self._spaced_draws(mode))
 
     def _rows_of(self, X: Any, sample_weight: Any = None) -> Rows:
         rows = self._new_rows({"X": X, "sample_weight": sample_weight})

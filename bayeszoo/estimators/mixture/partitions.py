@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from bayeszoo.core.mixture.parts import Parts, extent
 from bayeszoo.core.mixture.rows import as_rows, informative
 from bayeszoo.core.mixture.sweep import Rows
 from bayeszoo.core.records import read_only
+from bayeszoo.core.threads import blocks
 from bayeszoo.estimators.inputs import Batch, in_memory
 from bayeszoo.estimators.labels import Labels
 from bayeszoo.estimators.mixture.inputs import encode
@@ -21,6 +23,8 @@ from bayeszoo.estimators.parts import Arguments, dask_parts, is_dask, tree_reduc
 
 #: The most cells of a Dask collection that are brought into this process: 800 MB.
 MAX_LOCAL_CELLS = 100_000_000
+# Each level of a tree of merges waits for the scheduler, which takes far longer than to add some tallies.
+_MERGED_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -96,9 +100,12 @@ def spread(partitions: list[Any]) -> tuple[Parts, Census]:
     held = list(dask.persist(*held)) if kept_here else held
 
     def run(functions: Sequence[Callable[[Rows], Any]], merge: Callable[[Any, Any], Any]) -> Any:
+        results = list(map(task(_apply), functions, held))
+        while len(results) > _MERGED_AT_ONCE:
+            results = [task(reduce)(merge, results[part]) for part in blocks(len(results), _MERGED_AT_ONCE)]
         # Local processes would be sent all the rows for each pass.
         with nullcontext() if cluster else dask.config.set(scheduler="threads", pool=None):
-            return tree_reduce(list(map(task(_apply), functions, held)), merge)
+            return reduce(merge, dask.compute(*results))
 
     rows, mark = sum(census.rows for census in censuses), sum(census.fingerprint for census in censuses)
     return Parts(run, len(first.columns), counts, totals), Census(first.columns, first.names, rows, mark)
