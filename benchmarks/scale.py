@@ -1,11 +1,12 @@
 """Data larger than memory, and more than one worker.
 
-    python -m benchmarks.scale [streaming] [command] [workers] [text]
+    python -m benchmarks.scale [streaming] [noise] [command] [workers] [text]
 
-The first run writes 100 million rows, 1.6 GB, to a folder in the system's temporary directory. Linux only.
+The first run writes 100 million rows, 0.6 GB and for `noise` 1.5 GB, to the system's temporary directory. Linux only.
 """
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,6 @@ import bayeszoo as bz
 from benchmarks.harness import best_time, fresh, main, row
 
 FILES, ROWS = 20, 5_000_000
-FOLDER = Path(tempfile.gettempdir()) / f"bayeszoo-scale-{FILES}x{ROWS}"
 #: Caps all memory that the process can write to. An allocation beyond it fails.
 CAP = "import resource; resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9, 2 * 10**9))\n"
 FITS = {
@@ -28,53 +28,81 @@ FITS = {
 
 
 def visits(seed: int, rows: int) -> pa.Table:
+    """Columns as a business keeps them: names, quarter hours, counts, whole years, and money to the cent."""
     rng = np.random.default_rng(seed)
-    site, hours = rng.integers(8, size=rows, dtype=np.int8), rng.integers(1, 33, rows) / 4
-    price, age, noise = rng.standard_normal((3, rows), np.float32)
-    names = pa.array([f"site {k}" for k in range(8)]).take(site)
-    calls = rng.poisson(hours * (1 + site / 10))
-    spend = 3 + 2 * price - age + noise
+    site, hours = rng.integers(8, size=rows), rng.integers(1, 33, rows) / 4
+    price, age = rng.lognormal(3, 0.5, rows).round(2), rng.integers(18, 91, rows)
     return pa.table(
-        {"site": names, "hours": hours, "calls": calls, "price": price, "age": age, "spend": spend}
+        {
+            "site": pa.array([f"site {k}" for k in range(8)]).take(site),
+            "hours": hours,
+            "calls": rng.poisson(hours * (1 + site / 10)),
+            "price": price,
+            "age": age,
+            "spend": rng.normal(30 + 2 * price + age / 4 + 5 * hours, 10).round(2),
+        }
     )
 
 
-def data() -> Path:
-    FOLDER.mkdir(exist_ok=True)
+def floats(seed: int, rows: int) -> pa.Table:
+    """The hardest case: random float32 numbers do not compress, so reading them is little more than a copy."""
+    price, age, hours, error = np.random.default_rng(seed).standard_normal((4, rows), np.float32)
+    return pa.table({"price": price, "age": age, "hours": hours, "spend": 3 + 2 * price - age + error})
+
+
+def data(make: Callable[[int, int], pa.Table] = visits) -> Path:
+    """A folder of Parquet files with Arrow's default row groups, encodings and Snappy compression."""
+    (folder := Path(tempfile.gettempdir()) / f"bayeszoo-{make.__name__}-{FILES}x{ROWS}").mkdir(exist_ok=True)
     for k in range(FILES):
-        if not (file := FOLDER / f"part{k:02}.parquet").exists():
-            pq.write_table(visits(k, ROWS), draft := FOLDER / "_draft")
+        if not (file := folder / f"part{k:02}.parquet").exists():
+            pq.write_table(make(k, ROWS), draft := folder / "_draft")
             draft.rename(file)
-    return FOLDER
+    return folder
 
 
 def used(plan: dict) -> list[str]:
     return np.hstack(list(plan.values())).tolist()
 
 
-def streaming() -> None:
-    """An exact fit under the cap, against two reads that use all cores and keep nothing."""
+def fit_and_reads(name: str, folder: Path) -> dict[str, float]:
+    """The best of five turns for a fit, and for two reads of its columns that use all cores."""
     import pyarrow.dataset as ds
 
-    whole = best_time(lambda: [len(pd.read_parquet(file)) for file in data().glob("*.parquet")], 1)
-    for name, plan in FITS.items():
-        code = f"""
-import bayeszoo as bz
-from benchmarks.harness import best_time
-table = bz.scan_table({str(data())!r})
-bz.{name}().fit(**{{key: next(table.chunks())[value][:9999] for key, value in {plan!r}.items()}})  # Imports.
-print(best_time(lambda: bz.{name}().fit(**{{key: table[value] for key, value in {plan!r}.items()}}), 1))
-"""
-        ours = fresh(CAP + code)
-        read = best_time(lambda plan=plan: sum(map(len, ds.dataset(data()).to_batches(used(plan)))), 2)
-        row(
-            f"{name}, peak {ours.megabytes:,.0f} MB, against Arrow's scan of its columns",
-            ours.result,
-            read,
-            "s",
-            0.5,
-        )
-        row("... against reading the data set with pandas", ours.result, whole, "s", 0.5)
+    plan, table = FITS[name], bz.scan_table(folder)
+    works = {
+        "fit": lambda: getattr(bz, name)().fit(**{key: table[value] for key, value in plan.items()}),
+        "Arrow's scan": lambda: sum(map(len, ds.dataset(folder).to_batches(used(plan)))),
+        "`pd.read_parquet`": lambda: [len(pd.read_parquet(f, columns=used(plan))) for f in folder.iterdir()],
+    }
+    turns = [[best_time(work, 1) for work in works.values()] for _ in range(5)]
+    return dict(zip(works, np.min(turns, axis=0), strict=True))
+
+
+def _against_reads(folder: Path, names: list[str]) -> None:
+    for name in names:
+        start = f"import json; from benchmarks.scale import *; folder = Path({str(folder)!r})\n"
+        fit = f"bz.{name}().fit(**{{key: table[value] for key, value in FITS[{name!r}].items()}})"
+        capped = fresh(f"{CAP}{start}table = bz.scan_table(folder); {fit}")
+        seconds = fresh(f"{start}print(json.dumps(fit_and_reads({name!r}, folder)))").result
+        ours = seconds.pop("fit")
+        for read, theirs in seconds.items():
+            row(
+                f"{name}, peak {capped.megabytes:,.0f} MB, against {read} of its columns",
+                ours,
+                theirs,
+                "s",
+                0.5,
+            )
+
+
+def streaming() -> None:
+    """Exact fits under the cap, and their time against that of reading."""
+    _against_reads(data(), list(FITS))
+
+
+def noise() -> None:
+    """Likewise, on the data that is quickest to read."""
+    _against_reads(data(floats), ["Gaussian", "LinearRegression"])
 
 
 def command() -> None:
@@ -118,9 +146,9 @@ def text() -> None:
         import pyarrow.csv
 
         pyarrow.csv.write_csv(visits(0, 1_000_000), path := f"{folder}/visits.csv")
-        ours, theirs = (best_time(lambda f=f: f(path), 2) for f in (bz.read_table, pd.read_csv))
+        ours, theirs = (best_time(lambda f=f: f(path), 5) for f in (bz.read_table, pd.read_csv))
     row("`read_table` of a million-row CSV, against `pd.read_csv`", ours, theirs, "s")
 
 
 if __name__ == "__main__":
-    main(streaming, command, workers, text)
+    main(streaming, noise, command, workers, text)

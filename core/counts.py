@@ -86,22 +86,26 @@ class Events:
 
 
 @njit(cache=True, nogil=True)
-def _add_events(count: Array, exposure: Array, group: Array, weight: Array, totals: Array) -> float:
+def _add_events(
+    count: Array, exposure: Array, logs: Array, group: Array, weight: Array, totals: Array
+) -> float:
     constant = 0.0
     for i in range(len(count)):
-        y, size = count[i], exposure[i]
-        totals[0, group[i]] += weight[i] * y
-        totals[1, group[i]] += weight[i] * size
-        term = -_LOG_FACTORIALS[int(y)] if y < len(_LOG_FACTORIALS) else -math.lgamma(y + 1)
-        constant += weight[i] * (term + y * math.log(size) if size != 1 and y > 0 else term)
+        y, g = count[i], np.uintp(group[i])
+        totals[g, 0] += weight[i] * y
+        totals[g, 1] += weight[i] * exposure[i]
+        factorial = _LOG_FACTORIALS[np.uintp(y)] if y < len(_LOG_FACTORIALS) else math.lgamma(y + 1)
+        constant += weight[i] * (y * max(logs[i], -1e300) - factorial)
     return constant
 
 
 def count_events(count: Array, exposure: Array, group: Array, groups: int, weight: Array) -> Events:
     """From a count and an exposure a row. A row without exposure must have no events."""
-    totals = np.zeros((2, groups))
-    constant = _add_events(read_only(count), read_only(exposure), read_only(group), read_only(weight), totals)
-    return Events(totals[0], totals[1], constant)
+    with np.errstate(divide="ignore"):
+        logs = np.log(exposure)  # NumPy takes several at once, and a kernel does not.
+    totals = np.zeros((groups, 2))
+    constant = _add_events(*map(read_only, (count, exposure, logs, group, weight)), totals)
+    return Events(totals[:, 0].copy(), totals[:, 1].copy(), constant)
 
 
 @record("counts.gamma")

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bayeszoo.core.errors import InputError
+from bayeszoo.core.gaussian import moments
 from bayeszoo.core.records import Array, record
 
 MAX_COLUMNS = 5_000
@@ -21,13 +22,15 @@ COEFFICIENT_OPTIONS = ("coef_mean", "coef_variance", "intercept_mean", "intercep
 ROUNDING = 1e-13
 # Householder QR runs fastest on blocks that stay in the processor's cache.
 _CELLS_AT_ONCE = 2**15
+# A long block may go through its scatter matrix if its correlations' eigenvalues all reach this: 12 digits stay.
+_LONG, _LEAST_EIGENVALUE = 2**13, 1e-3
 
 
 @record("design_factor")
 class Factor:
     """Weighted rows of C columns: their `count`, `mean` (C,) and a `root` (at most C, C).
 
-    `root.T @ root` is the centred scatter matrix, which is never formed, since that halves the digits.
+    `root.T @ root` is the centred scatter matrix, which would lose half the digits of nearly dependent columns.
     """
 
     count: float
@@ -43,6 +46,10 @@ class Factor:
         length, width = len(tables[0]), sum(table.shape[1] for table in tables)
         if length == 0:
             return cls(0.0, np.zeros(width), np.zeros((0, width)))
+        if width <= moments.NARROW and length >= _LONG:
+            apart = [column for table in tables for column in table.T]
+            if found := cls.from_moments(moments.of_columns(apart, weights)):
+                return found
         columns = np.concatenate([table.T for table in tables], out=np.empty((width, length)))
         # Measured from the first row, a constant column is exactly zero.
         first = columns[:, 0].copy()
@@ -52,6 +59,16 @@ class Factor:
         if weights is not None:
             columns *= np.sqrt(weights)
         return cls(float(length if weights is None else weights.sum()), first + mean, triangle(columns.T))
+
+    @classmethod
+    def from_moments(cls, found: moments.Moments) -> "Factor | None":
+        """The quick way, by Cholesky's method. None unless the columns are so distinct that it is safe."""
+        scatter, size = found.scatter[0], np.sqrt(found.squares[0])
+        if not (found.tame and size.min() > 1e-140):
+            return None
+        if np.linalg.eigvalsh(scatter / np.outer(size, size))[0] < _LEAST_EIGENVALUE:
+            return None
+        return cls(float(found.count[0]), found.mean[0], np.linalg.cholesky(scatter).T)
 
     @classmethod
     def with_levels(cls, values: Array, weights: Array, level: Array, levels: int, at: int) -> "Factor":

@@ -8,6 +8,12 @@ import numpy as np
 from numba import njit
 
 from bayeszoo.core.records import Array, read_only
+from bayeszoo.core.threads import blocks
+
+_TILE = 512
+_ONES = np.ones(_TILE)
+#: Row-major values are turned round in blocks that stay in the cache.
+_CELLS_AT_ONCE = 2**15
 
 
 @njit(cache=True, nogil=True)
@@ -19,21 +25,36 @@ def _scramble(bits: np.uint64) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
-@njit(cache=True, nogil=True)
-def _sum_of_hashes(bits: Array, weight: Array) -> float:
-    total = 0.0
-    for i in range(len(bits)):
-        row = np.uint64(0)
-        for j in range(bits.shape[1]):
-            row += _scramble(bits[i, j])
-        total += weight[i] * np.int64(_scramble(row) >> np.uint64(11))
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _sum_of_hashes(columns: Array | tuple[Array, ...], weight: Array) -> float:
+    """Tile by tile along the columns (D, n), so that the processor hashes several rows at once."""
+    total, tile = 0.0, np.empty(_TILE, np.uint64)
+    for start in range(0, len(columns[0]), _TILE):
+        w = weight[start : start + _TILE] if len(weight) else _ONES[: len(columns[0]) - start]
+        tile[:], part = 0, 0.0
+        for j in range(len(columns)):
+            bits = columns[j][start:]
+            for i in range(len(w)):
+                tile[i] += _scramble(bits[i])
+        for i in range(len(w)):
+            part += w[i] * np.int64(_scramble(tile[i]) >> np.uint64(11))
+        total += part
     return total / 2.0**53
 
 
 def fingerprint(values: Array, weight: Array) -> float:
     """The weighted sum of one hash in [0, 1) for each row of values, (n,) or (n, D). Parts add up."""
-    rows = np.ascontiguousarray(values[:, None] if values.ndim == 1 else values, dtype=float)
-    return _sum_of_hashes(read_only(rows.view(np.uint64)), read_only(weight))
+    columns, weight = np.atleast_2d(np.asarray(values, dtype=float).T).view(np.uint64), read_only(weight)
+    size = len(weight) if columns.flags.c_contiguous else _CELLS_AT_ONCE // len(columns)
+    return sum(
+        _sum_of_hashes(read_only(columns[:, rows]), weight[rows])
+        for rows in blocks(len(weight), max(size, 8))
+    )
+
+
+def fingerprint_of_columns(columns: Iterable[Array]) -> float:
+    """`fingerprint` of unweighted rows, from a few float columns (n,) that are not copied side by side."""
+    return _sum_of_hashes(tuple(read_only(c).view(np.uint64) for c in columns), read_only(np.empty(0)))
 
 
 def label_numbers(labels: Iterable[object]) -> Array:

@@ -1,21 +1,51 @@
 """How a model meets the command line: from a file to `fit`'s arguments, and from a fit to what is printed."""
 
 import inspect
+import re
+from collections.abc import Iterable
 from typing import Any
 
 import click
-import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 
 from bayeszoo.cli import output
 from bayeszoo.cli.options import column_option, given, model_options, reading_options, scheduler_option
 from bayeszoo.cli.scheduler import as_dask
 from bayeszoo.core.errors import InputError, listing
 from bayeszoo.estimators.identifiers import why_left_out
+from bayeszoo.estimators.labels import Labels
 from bayeszoo.estimators.statistics import StatisticsEstimator
 from bayeszoo.io.table import Table
 from bayeszoo.io.table.cells import folded
 from bayeszoo.registry import Concept
+
+#: Besides the classifiers, these models' y holds labels, along this dimension.
+_OUTCOME_LABELS = {"dirichlet-multinomial": "category"}
+
+
+def _used(plan: dict[str, Any]) -> list[str]:
+    keys = ([key] if isinstance(key, str) else key for key in plan.values() if not isinstance(key, float))
+    return list(dict.fromkeys(name for names in keys for name in names))
+
+
+def _arguments(source: Any, plan: dict[str, Any]) -> dict[str, Any]:
+    """The columns of a plan, from anything that is indexed like a DataFrame."""
+    return {name: key if isinstance(key, float) else source[key] for name, key in plan.items()}
+
+
+def _with_predictions(model: Any, rows: pd.DataFrame, plan: dict[str, Any]) -> pd.DataFrame:
+    errors, rows.attrs = rows.attrs.get("errors", {}), {}
+    for name in _used(plan):
+        if name in errors:
+            raise InputError(errors[name])
+    arguments = _arguments(rows, plan)
+    for name, value in arguments.items():
+        if isinstance(value, pd.DataFrame) and name in model.columns_:
+            arguments[name] = value.set_axis(model.columns_[name], axis=1)
+    predicted = model._predict_table(arguments, len(rows))
+    predicted.columns = [f"{name}_predicted" if name in rows else name for name in predicted.columns]
+    return pd.concat([rows.reset_index(drop=True), predicted.reset_index(drop=True)], axis=1)
 
 
 class Adapter:
@@ -90,9 +120,22 @@ class Adapter:
             if (value := values.get(name)) is not None:
                 is_number = name != "groups" and value.replace(".", "", 1).isdecimal()
                 plan[name] = float(value) if is_number and value not in table.columns else table.column(value)
-        if "groups" in plan:
-            table.require_labels(plan["groups"])
         return plan
+
+    def _label_columns(self, model: Any, plan: dict[str, Any]) -> dict[str, Labels]:
+        """The columns of a plan that hold labels, each with those that the model has from its fit."""
+        coords, schema, found = getattr(model, "coords_", {}), getattr(model, "schema_", None), {}
+        outcome = "class" if is_classifier(model) else _OUTCOME_LABELS.get(self.concept.name)
+        for argument, dim in {"groups": "group", "y": outcome}.items():
+            if dim and isinstance(plan.get(argument), str):
+                found[plan[argument]] = coords.get(dim, ())
+        if schema is not None:
+            own = dict(zip(schema.names, plan["X"], strict=False))
+            terms = getattr(getattr(model, "formula_", None), "levels", {})
+            for name, dim in zip(schema.named("codes"), schema.level_dims, strict=True):
+                in_formula = (levels for term, levels in terms.items() if name in re.split(r"[(,)]", term))
+                found[own[name]] = coords.get(dim) or next(in_formula, ())
+        return found
 
     def columns(self, table: Table, values: dict[str, Any]) -> dict[str, Any]:
         """For each argument of `fit`, a list of columns, one column's name, or a number for every row."""
@@ -110,17 +153,6 @@ class Adapter:
         chosen = list(dict.fromkeys(named)) or self.choose(table, list(plan.values()))
         return {self.main: chosen[0] if self.main == "y" and len(chosen) == 1 else chosen, **plan}
 
-    def arguments(self, table: Table, plan: dict[str, Any], read: Any = Table.read) -> dict[str, Any]:
-        """The columns of a plan. `read(table, names)` returns something that is indexed like a DataFrame."""
-        used = [
-            name
-            for value in plan.values()
-            if not isinstance(value, float)
-            for name in ([value] if isinstance(value, str) else value)
-        ]
-        frame = read(table, list(dict.fromkeys(used)))
-        return {name: value if isinstance(value, float) else frame[value] for name, value in plan.items()}
-
     def load(self, path: str, values: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The unfitted model, and the arguments for `fit` or `bz.check`."""
         table = Table(path, **given(values, reading_options()))
@@ -131,11 +163,14 @@ class Adapter:
         if table.is_empty:
             raise InputError(f"{table.path} has column names, but no rows.")
         plan = self.columns(table, values)
+        for name in self._label_columns(self.cls(), plan):
+            table.require_labels(name)
+        if self.supervised:
+            table.categorical = table.text.intersection(plan["X"])
         if values.get("scheduler"):
-            return self.arguments(table, plan, as_dask)
-        if table.is_large and issubclass(self.cls, StatisticsEstimator):
-            return self.arguments(table, plan, lambda table, names: table)
-        return self.arguments(table, plan)
+            return _arguments(as_dask(table, _used(plan)), plan)
+        streamed = table.is_large and issubclass(self.cls, StatisticsEstimator)
+        return _arguments(table if streamed else table.read(_used(plan)), plan)
 
     def fit(self, path: str, values: dict[str, Any]) -> Any:
         """The model, fitted to a file."""
@@ -158,8 +193,8 @@ class Adapter:
         if "log_evidence" in results:
             output.say(f"\nLog evidence: {results['log_evidence']:.2f}")
 
-    def predict(self, model: Any, path: str, values: dict[str, Any]) -> pd.DataFrame:
-        """The file's rows with the model's `_predict_table(arguments, rows)` beside them."""
+    def predict(self, model: Any, path: str, values: dict[str, Any]) -> Iterable[pd.DataFrame] | pd.DataFrame:
+        """The file's rows, chunk by chunk, with the model's `_predict_table(arguments, rows)` beside them."""
         table = Table(path, **given(values, reading_options()))
         present, plan = set(map(folded, table.columns)), self._further_columns(table, values)
         for name, columns in model.columns_.items():
@@ -169,14 +204,9 @@ class Adapter:
                 plan[name] = found if name == "X" or len(found) > 1 else found[0]
         if self.main == "X" and "X" not in model.columns_:  # The fit had no column names.
             plan["X"] = self.choose(table, list(plan.values()))
-        arguments = self.arguments(table, plan)
-        for name, value in arguments.items():
-            if np.ndim(value) == 2 and name in model.columns_:
-                arguments[name] = value.set_axis(model.columns_[name], axis=1)
-        rows = table.as_typed()
-        predicted = model._predict_table(arguments, len(rows))
-        predicted.columns = [f"{name}_predicted" if name in rows else name for name in predicted.columns]
-        return pd.concat([rows.reset_index(drop=True), predicted.reset_index(drop=True)], axis=1)
+        for name, known in self._label_columns(model, plan).items():
+            table.require_labels(name, known)
+        return (_with_predictions(model, rows, plan) for rows in table.chunks(lenient=True))
 
 
 def adapter_for(concept: Concept) -> Adapter:

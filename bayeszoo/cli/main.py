@@ -5,6 +5,7 @@ import os
 import sys
 import traceback
 import warnings
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -65,7 +66,8 @@ def list_models() -> None:
 def run(arguments: list[str] | None = None) -> int:
     """Run the command and return its exit code. Bad input gives one message and no traceback."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *where, **more: complain("Warning", message)
+        say_once = cache(partial(complain, "Warning"))
+        warnings.showwarning = lambda message, *where, **more: say_once(str(message))
         warnings.simplefilter("default", DataWarning)
         warnings.simplefilter("default", ConvergenceWarning)
         try:

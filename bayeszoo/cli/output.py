@@ -4,7 +4,7 @@ import io
 import json
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -62,7 +62,7 @@ def show_table(table: pd.DataFrame, most: int = 40, title: str = "") -> None:
         say(f"\n{title}", "bold")
     Console(width=10_000).print(grid)
     if len(table) > most:
-        say(f"... and {len(table) - most:,} more rows; --json gives them all.")
+        say(f"... and {len(table) - most:,} more; --json gives every row.")
 
 
 def _plain(value: Any) -> Any:
@@ -90,24 +90,31 @@ def _inert(column: pd.Series) -> Any:
     return pc.replace_substring_regex(text, r"^([=+@\t\r]|-(?:$|.*[^\d.]))", r"'\1")
 
 
-def write_csv(table: pd.DataFrame, path: str | None) -> None:
-    """Write UTF-8 text to a file, or to standard output. The index is not written."""
+def _as_csv(tables: Iterable[pd.DataFrame]) -> Iterator[bytes]:
+    for k, table in enumerate(tables):
+        names = pd.Series(_inert(pd.Series(table.columns, dtype="str")).to_pylist())
+        if not k:
+            yield names.to_frame().T.to_csv(index=False, header=False, lineterminator="\n").encode()
+        cells = pa.table([_inert(column) for _, column in table.items()], list(names))
+        # Arrow writes numbers ten times as fast as pandas does, but it quotes all text or none.
+        special = (
+            pc.match_substring_regex(c, '[",\r\n]') for c in cells.columns if c.type == pa.large_string()
+        )
+        quoting = "needed" if any(pc.any(found).as_py() for found in special) else "none"
+        how = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+        pyarrow.csv.write_csv(cells, content := io.BytesIO(), how)
+        yield content.getvalue()
+
+
+def write_csv(rows: pd.DataFrame | Iterable[pd.DataFrame], path: str | None) -> None:
+    """Write a table, or its chunks, as UTF-8 text to a file or to standard output. The index is not written."""
     if path and Path(path).suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".tsv", ".gz"):
         raise InputError(f"The output is CSV, so {path} would mislead. Give a name that ends in .csv.")
-    names = pd.Series(_inert(pd.Series(table.columns, dtype="str")).to_pylist())
-    header = names.to_frame().T.to_csv(index=False, header=False, lineterminator="\n").encode()
-    cells = pa.table([_inert(column) for _, column in table.items()], list(names))
-    # Arrow writes numbers ten times as fast as pandas does, but it quotes all text or none.
-    special = (pc.match_substring_regex(c, '[",\r\n]') for c in cells.columns if c.type == pa.large_string())
-    quoting = "needed" if any(pc.any(found).as_py() for found in special) else "none"
-    (content := io.BytesIO()).write(header)
-    pyarrow.csv.write_csv(
-        cells, content, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
-    )
+    pieces = _as_csv([rows] if isinstance(rows, pd.DataFrame) else rows)
     if path is not None:
-        write_atomically(path, content.getbuffer())
-    else:
-        text = content.getvalue().decode()
+        write_atomically(path, pieces)
+        return
+    for text in map(bytes.decode, pieces):
         click.echo(printable(text) if sys.stdout.isatty() else text, nl=False, color=True)
 
 

@@ -1,5 +1,7 @@
 """`bayeszoo predict`."""
 
+import sys
+from contextlib import nullcontext
 from typing import Any
 
 import click
@@ -29,6 +31,6 @@ def predict(saved: str, file: str, output: str | None, **values: Any) -> None:
     adapter = adapter_for(concept_of(model))
     if unknown := given(values, _CONDITIONS).keys() - adapter.further:
         raise InputError(f"--{unknown.pop()} does not apply to a {adapter.concept.name} model.")
-    with show.progress_bars():
-        table = adapter.predict(model, file, values)
-    show.write_csv(table, output)
+    # Bars would be drawn among rows that go to the same terminal.
+    with nullcontext() if output is None and sys.stdout.isatty() else show.progress_bars():
+        show.write_csv(adapter.predict(model, file, values), output)

@@ -1,4 +1,4 @@
-"""Tell the columns that number or identify the rows from those that hold data."""
+"""Tell the columns that number, identify or date the rows from those that hold data."""
 
 import re
 from typing import Any
@@ -14,13 +14,35 @@ _SERIAL = re.compile(
     r"|unnamed: \d+|(.*[_ .-])?(no|nr|number)\.?)"
 )
 _YEARS = (1700, 2200)
+_DATE_NAME = re.compile(
+    r"(?i:(.*[_ .-])?((birth|start|end)?date(time)?s?|datum|fecha|dob|timestamp)([_ .-].*)?|day|.+_(at|on))"
+    r"|.*[a-z]Date([A-Z].*)?"
+)
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
+    rf"|(\d\d?[ -]{_MONTH}|{_MONTH} \d\d?),?[ -]\d\d(\d\d)?)([ T]\d.*)?",
+    re.IGNORECASE,
+)
+#: A spreadsheet's day numbers from 1913 to 2091, dates such as 20240131, and Unix seconds from 2001 to 2096.
+_DATE_NUMBERS = ((5_000, 70_000), (19_000_101, 21_001_231), (10**9, 4 * 10**9))
+
+
+def _holds_dates(column: pd.Series) -> bool:
+    """Dates as such or as text or, under a name that says so, as numbers. The column must have no gaps."""
+    if column.dtype.kind in "iuf":
+        named = _DATE_NAME.fullmatch(str(column.name))
+        return bool(named) and any(column.between(*ends).all() for ends in _DATE_NUMBERS)
+    return all(_DATE.fullmatch(str(cell)) for cell in column.iloc[:100])
 
 
 def why_left_out(column: pd.Series) -> str | None:
-    """Why a column is not data: it is empty, numbers the rows, or identifies them."""
+    """Why a column is not data: it is empty, or it numbers, identifies or dates the rows."""
     name, filled, kind = str(column.name), column.dropna(), column.dtype.kind
     if filled.empty:
         return "empty" if len(column) else None
+    if _holds_dates(filled):
+        return "dates"
     if kind not in "bf" and len(filled) > 1 and filled.is_unique:
         named, many = _SERIAL.fullmatch(name), len(filled) >= 20
         if kind in "iu" and filled.max() - filled.min() == len(filled) - 1:
@@ -37,18 +59,21 @@ def why_left_out(column: pd.Series) -> str | None:
 
 
 def notice_identifiers(X: Any) -> None:
-    """Warn of a column that is being fitted, though it seems to number or to name the rows."""
+    """Warn of a column that is being fitted, though it seems to number, to name or to date the rows."""
     if not isinstance(X, pd.DataFrame) or len(X) < 10 or X.shape[1] < 2:
         return
-    whole = [
-        k for k, (name, dtype) in enumerate(X.dtypes.items()) if dtype.kind in "iuO" and isinstance(name, str)
-    ]
-    for k, start in zip(whole, X.iloc[:10, whole].to_numpy(object).T if whole else (), strict=True):
-        if len(set(map(str, start))) == len(start):
-            column = X.iloc[:1000, k]
-            if column.is_unique and why_left_out(column):
+    kinds = {name: dtype.kind for name, dtype in X.dtypes.items() if isinstance(name, str)}
+    whole = [name for name, kind in kinds.items() if kind in "iuO"]
+    # A glance at ten rows clears most columns.
+    starts = zip(whole, X.iloc[:10][whole].to_numpy(object).T if whole else (), strict=True)
+    distinct = {name for name, start in starts if len(set(map(str, start))) == len(start)}
+    for name, kind in kinds.items():
+        if name in distinct or (kind in "iuf" and _DATE_NAME.fullmatch(name)):
+            reason = why_left_out(column := X[name].iloc[:1000])
+            if reason == "dates":
+                fitted = "plain numbers" if kind in "iuf" else "labels"
+                warn(DataWarning(f"The column {name!r} seems to hold dates, but it is fitted as {fitted}."))
+            elif reason and column.is_unique:
                 warn(
-                    DataWarning(
-                        f"The column {column.name!r} seems to identify the rows, but it is fitted as data."
-                    )
+                    DataWarning(f"The column {name!r} seems to identify the rows, but it is fitted as data.")
                 )

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayeszoo.core.errors import InputError, listing, nearest
+from bayeszoo.core.gaussian.moments import NARROW
 from bayeszoo.core.records import Array
 from bayeszoo.core.threads import blocks
 
@@ -128,6 +129,18 @@ class Batch:
             )
         return frame[list(columns)]
 
+    def plain_columns(self, *names: str) -> list[Array] | None:
+        """The unchecked floats (n,) of each column, if there are only these arguments, and a few columns of numbers."""
+        if self.tables.keys() != set(names):
+            return None
+        tables = [self.tables[name] for name in names]
+        columns = [c for t in tables for c in ([t] if t.ndim == 1 else (c for _, c in t.items()))]
+        if len(columns) > NARROW or not all(
+            isinstance(c.dtype, np.dtype) and c.dtype.kind in "biuf" for c in columns
+        ):
+            return None
+        return [column.to_numpy(dtype=float) for column in columns]
+
     def names(self) -> dict[str, tuple[Hashable, ...]]:
         """The names of the columns behind each argument, where they have names."""
         found = {
@@ -163,29 +176,21 @@ class Batch:
         return self
 
 
-def _columns(table: Any) -> list[Any] | None:
-    """A narrow table's columns, without a copy. Row-wise work on such a table is slow."""
-    if table.ndim == 1:
-        return [table]
-    return [column for _, column in table.items()] if table.shape[1] <= 8 and len(table) > 4096 else None
+def _is_narrow(table: Any) -> bool:
+    """Whether a frame is best worked on column by column."""
+    return bool(table.ndim == 2 and table.shape[1] <= NARROW and len(table) > 4096)
 
 
 def _surely_whole(table: Any) -> bool:
     """A quick test that there is no gap. It may answer False for a whole table."""
     if sparse.issparse(table):
         return True
-    if (columns := _columns(table)) is None:
-        return False
-    for column in columns:
-        if isinstance(column.array, pd.arrays.ArrowExtensionArray):
-            whole = not column.array.__arrow_array__().null_count
-        elif isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-            whole = column.dtype.kind != "f" or not np.isnan(column.to_numpy().min(initial=0))
-        else:
-            whole = False
-        if not whole:
-            return False
-    return True
+    if table.ndim == 2:
+        return _is_narrow(table) and all(_surely_whole(column) for _, column in table.items())
+    if isinstance(dtype := table.dtype, np.dtype):
+        return dtype.kind in "biu" or (dtype.kind == "f" and not np.isnan(table.to_numpy().min(initial=0)))
+    cells = table.array
+    return isinstance(cells, pd.arrays.ArrowExtensionArray) and not cells.__arrow_array__().null_count
 
 
 def _is_positional(columns: Sequence[Hashable]) -> bool:
@@ -219,7 +224,10 @@ def refuse(table: Any, bad: Array, name: str, rule: str) -> None:
 
 
 def real(table: Any, name: str, gaps: bool = False) -> Array:
-    """A Series or DataFrame as finite, contiguous float64. With `gaps`, NaN is let through."""
+    """A Series or DataFrame as finite float64. With `gaps`, NaN is let through.
+
+    The result is contiguous, except that a long and narrow frame keeps its layout.
+    """
     dtypes = [table.dtype] if table.ndim == 1 else table.dtypes
     if any(dtype.kind not in "biuf" for dtype in set(dtypes)):
         if any(dtype.kind in "cmM" for dtype in dtypes) and len(table):
@@ -233,12 +241,9 @@ def real(table: Any, name: str, gaps: bool = False) -> Array:
         )
         refuse(table, (parsed.isna() & cells.notna()).to_numpy(), name, "a number is needed")
         table = parsed
-    if table.ndim == 2 and table.shape[1] > 1 and (columns := _columns(table)):
-        values = np.empty(table.shape)
-        for j, column in enumerate(columns):
-            values[:, j] = column.to_numpy(dtype=None if isinstance(column.dtype, np.dtype) else float)
-    else:
-        values = np.ascontiguousarray(table.to_numpy(dtype=float))
+    values = table.to_numpy(dtype=float)
+    if not _is_narrow(table):
+        values = np.ascontiguousarray(values)
     # Squares of larger numbers overflow.
     if not (values.min(initial=0) > -1e150 and values.max(initial=0) < 1e150):
         bad = np.abs(values) >= 1e150 if gaps else ~(np.abs(values) < 1e150)

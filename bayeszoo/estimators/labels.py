@@ -17,6 +17,9 @@ type Labels = tuple[Any, ...]
 #: The labels along each named dimension.
 type Coords = dict[str, Labels]
 
+#: So many rows usually show every label.
+_GLANCE = 4096
+
 
 def ordered(labels: Iterable[Any]) -> Labels:
     """Numbers by size, then text, so that the order of the rows never matters."""
@@ -34,9 +37,11 @@ def _factorised(column: pd.Series) -> tuple[Array, pd.Index]:
     if not str(column.dtype).startswith("dictionary"):
         return pd.factorize(column)
     cells = column.array.__arrow_array__().combine_chunks()
-    codes = cells.indices.fill_null(-1).to_numpy().astype(np.intp)
+    codes = (cells.indices.fill_null(-1) if cells.null_count else cells.indices).to_numpy().astype(np.intp)
     used = np.zeros(len(cells.dictionary) + 1, dtype=bool)
-    used[codes] = True
+    used[codes[:_GLANCE]] = True
+    if not used[:-1].all():
+        used[codes] = True
     found = pd.Index(cells.dictionary.filter(used[:-1]).to_pylist())
     return codes if used[:-1].all() else np.append(used[:-1].cumsum() - 1, -1)[codes], found
 

@@ -1,15 +1,20 @@
 """Data that is not in memory: columns of a file that is read in chunks, or Dask collections."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from bayeszoo.core.errors import InputError
-from bayeszoo.core.threads import read_ahead
+from bayeszoo.core.threads import cores
 from bayeszoo.io.table.selection import Selection
 
 type Arguments = dict[str, Any]
+
+#: Each thread holds a chunk and its temporary arrays, so this bounds the memory on a large machine.
+_MOST_READERS = 8
 
 
 def is_dask(value: object) -> bool:
@@ -29,8 +34,13 @@ def _split(arguments: Arguments, is_lazy: Callable[[object], bool]) -> tuple[Arg
     return lazy, constant
 
 
-def file_parts(arguments: Arguments) -> Iterator[Arguments] | None:
-    """The arguments chunk by chunk, if they are columns of a scanned file."""
+def _selected(chunk: Any, key: str | list[str]) -> Any:
+    """A slice of columns is a view, where a list of them would be copied."""
+    return chunk.iloc[:, : len(key)] if key == chunk.columns.tolist()[: len(key)] else chunk[key]
+
+
+def file_parts(arguments: Arguments) -> Iterator[Iterator[Arguments]] | None:
+    """The arguments in runs of chunks, if they are columns of a scanned file. Threads may read runs at once."""
     lazy, constant = _split(arguments, lambda value: isinstance(value, Selection))
     if not lazy:
         return None
@@ -38,9 +48,24 @@ def file_parts(arguments: Arguments) -> Iterator[Arguments] | None:
     if others:
         raise InputError(f"{' and '.join(lazy)} must be columns of one scanned table.")
     names = [name for selection in lazy.values() for name in selection.names]
-    numbered = [name for name in lazy["groups"].names if names.count(name) == 1] if "groups" in lazy else []
-    chunks = read_ahead(table.chunks(names, numbered=numbered))
-    return (constant | {name: chunk[selection.key] for name, selection in lazy.items()} for chunk in chunks)
+    return (
+        (
+            constant | {name: _selected(chunk, selection.key) for name, selection in lazy.items()}
+            for chunk in part
+        )
+        for part in table.parts(names)
+    )
+
+
+def map_parts[T, R](function: Callable[[T], R], parts: Iterator[T]) -> Iterator[R]:
+    """`map` on several cores, which takes only a few parts more than it has finished."""
+    with ThreadPoolExecutor(threads := min(cores(), _MOST_READERS), "bayeszoo-part") as pool:
+        begun = deque[Future[R]]()
+        for part in parts:
+            begun.append(pool.submit(function, part))
+            if len(begun) > threads + 1:
+                yield begun.popleft().result()
+        yield from (future.result() for future in begun)
 
 
 def _is_array(collection: Any) -> bool:

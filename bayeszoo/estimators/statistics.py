@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import reduce
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,16 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core import progress
 from bayeszoo.core.records import record
-from bayeszoo.core.threads import blocks, serial_blas, thread_map
+from bayeszoo.core.threads import serial_blas
 from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords, merge_coords, widen
-from bayeszoo.estimators.parts import Arguments, dask_parts, file_parts, rows_of, tree_reduce
+from bayeszoo.estimators.parts import Arguments, dask_parts, file_parts, map_parts, rows_of, tree_reduce
 from bayeszoo.estimators.rows import Encoded, RowEstimator
 
 #: The rows of a Dask collection that come to the caller, which learns the columns from them.
 _FIRST_ROWS = 10_000
-#: A file's chunk is small already, so its blocks are long: each has a fixed cost, which holds the GIL.
-_STREAMED_ROWS = 2**18
 
 
 @record("tally")
@@ -57,6 +56,13 @@ class StatisticsEstimator(RowEstimator):
     def _widen(self, statistics: Any, old: Coords, new: Coords) -> Any:
         return widen(statistics, old, new)
 
+    def _shortcut(self, batch: Batch, before: Tally) -> tuple[Any, float] | None:
+        """The statistics and fingerprint of a file's later chunk, straight from its columns, or else None.
+
+        Options and names have passed `_read` with the rows `before`. A chunk with a doubtful cell must give None.
+        """
+        return None
+
     # The one pass.
 
     def _tally(self, batch: Batch, known: Coords) -> Tally:
@@ -92,30 +98,41 @@ class StatisticsEstimator(RowEstimator):
     def _merge_parts(self, first: Tally | None, second: Tally | None) -> Tally | None:
         return first if second is None else self._merge(first, second)
 
-    def _add_chunk(self, tally: Tally | None, chunk: Batch) -> Tally | None:
-        known = self._known(tally)
-        parts = thread_map(
-            lambda rows: self._tally(chunk.take(rows), known), blocks(len(chunk), _STREAMED_ROWS)
-        )
-        return reduce(self._merge, parts, tally)
+    def _add_file(
+        self, tally: Tally | None, first: Batch, rest: Iterator[Iterator[Arguments]]
+    ) -> Tally | None:
+        """Each thread sums the chunks that it reads, while they are still in its cache."""
+        # Once glibc has freed an array this large, it reuses smaller ones instead of mapping them afresh.
+        np.empty(30_000_000, np.uint8)
+        before = self._merge(tally, self._tally(first, self._known(tally)))
 
-    def _accumulate(self, tally: Tally | None, batch: Batch, rest: Any) -> Tally:
-        """Add a batch and the parts after it: an iterator over a file's chunks, or Dask's delayed partitions."""
+        def add(found: Tally | None, chunk: Batch) -> Tally:
+            update(0)
+            if quick := self._shortcut(chunk, before):
+                return self._merge(found, Tally(quick[0], before.coords, len(chunk), 0, quick[1]))
+            return self._merge(found, self._tally(chunk, self._known(before)))
+
+        with progress.task("Reading rows") as update:
+            tallies = map_parts(lambda chunks: reduce(add, map(self._batch_of, chunks), None), rest)
+            return reduce(self._merge_parts, tallies, before)
+
+    def _add_rows(self, tally: Tally | None, batch: Batch, partitions: list[Any] | None) -> Tally | None:
         done = 0
-        with progress.task("Reading rows", len(batch) if rest is None else None) as update:
+        with progress.task("Reading rows", None if partitions else len(batch)) as update:
             for block in batch.split():
                 tally = self._merge(tally, self._tally(block, self._known(tally)))
                 update(done := done + len(block))
-            if isinstance(rest, Iterator):
-                # Once glibc has freed an array this large, it reuses smaller ones instead of mapping them afresh.
-                np.empty(30_000_000, np.uint8)
-                tally = reduce(self._add_chunk, map(self._batch_of, rest), tally)
-            elif rest:
-                from dask import delayed
+            if not partitions:
+                return tally
+            from dask import delayed
 
-                work, known = delayed(self._tally_part, pure=False), self._known(tally)
-                tallies = [work(part, known) for part in rest]
-                tally = self._merge_parts(tally, tree_reduce(tallies, self._merge_parts))
+            work, known = delayed(self._tally_part, pure=False), self._known(tally)
+            tallies = [work(part, known) for part in partitions]
+            return self._merge_parts(tally, tree_reduce(tallies, self._merge_parts))
+
+    def _accumulate(self, tally: Tally | None, batch: Batch, rest: Any) -> Tally:
+        """Add a batch and what comes after it: an iterator over a file's parts, or Dask's delayed partitions."""
+        tally = (self._add_file if isinstance(rest, Iterator) else self._add_rows)(tally, batch, rest)
         assert tally is not None
         return tally
 
@@ -123,8 +140,8 @@ class StatisticsEstimator(RowEstimator):
         """The first rows, from which the columns are learnt. `_rest` hands `_ingest` the others."""
         if not self._can_stream():
             return super()._at_hand(arguments)
-        if (chunks := file_parts(arguments)) is not None:
-            self._rest: Any = chunks
+        if (runs := file_parts(arguments)) is not None:
+            self._rest: Any = chain([chunks := next(runs)], runs)
             return next(chunks)
         if (parts := dask_parts(arguments)) is None:
             return arguments

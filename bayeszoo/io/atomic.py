@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from uuid import uuid4
 
@@ -28,17 +29,19 @@ def require_writable(path: PathLike | None, *inputs: PathLike | None) -> None:
             raise InputError(f"{path} is an input, and would be overwritten. Give another name.")
 
 
-def write_atomically(path: PathLike, content: bytes | memoryview) -> None:
+def write_atomically(path: PathLike, content: bytes | memoryview | Iterable[bytes]) -> None:
     """Write beside the target, then move over it. A link is followed, and the file's permissions stay."""
     require_writable(path)
+    pieces = [content] if isinstance(content, bytes | memoryview) else content
     if _is_stream(target := Path(path).expanduser()):
-        target.write_bytes(content)  # A pipe or a device must not be replaced.
+        with target.open("wb") as stream:  # A pipe or a device must not be replaced.
+            stream.writelines(pieces)
         return
     target = target.resolve()
     draft = target.with_name(f".{uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:
-            file.write(content)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         if target.exists():

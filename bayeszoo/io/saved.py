@@ -15,7 +15,7 @@ from bayeszoo.registry import CONCEPTS, concept_of
 
 FORMAT_VERSION = 1
 #: Each netCDF variable takes 10 ms to write or read, so the draws of more than these join the other arrays.
-MAX_NAMED_VARIABLES = 40
+MAX_NAMED_VARIABLES = 16
 
 
 def _options_and_state(model: Any) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """The sufficient statistics of Gaussian rows, kept centred."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -7,6 +8,11 @@ from numba import njit
 
 from bayeszoo.core.matrices import diagonal, outer
 from bayeszoo.core.records import Array, read_only, record
+
+#: Up to this many columns, working along each column beats working row by row, or by BLAS.
+NARROW = 8
+_TILE = 512
+_ONES = np.ones(_TILE)
 
 
 @record("gaussian.moments")
@@ -23,6 +29,11 @@ class Moments:
     def squares(self) -> Array:
         """The diagonal of the scatter, (G, D)."""
         return diagonal(self.scatter) if self.scatter.ndim == 3 else self.scatter
+
+    @property
+    def tame(self) -> bool:
+        """True proves that every value was finite and below 1e150, without another look at the values."""
+        return bool(np.all(np.abs(self.mean) + np.sqrt(self.squares) < 1e150))
 
     def merge(self, other: "Moments") -> "Moments":
         """The pairwise update of Chan, Golub and LeVeque, which never subtracts raw second moments."""
@@ -75,36 +86,68 @@ def _scatter(X: Array, order: Array, ends: Array, weight: Array, mean: Array, sc
             start += len(rows)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
-def _one_group(X: Array, weight: Array, count: Array, mean: Array, scatter: Array) -> None:
-    """For a few columns, one sum at a time in a register beats one pass that keeps them all in memory."""
-    total, first = 0.0, 0
-    for i in range(len(X)):
-        total += weight[i]
-    if total == 0:
-        return
-    while weight[first] == 0:
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _dot(weight: Array, first: Array, second: Array) -> float:
+    total = 0.0
+    for i in range(len(weight)):
+        total += weight[i] * first[i] * second[i]
+    return total
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _shift(weight: Array, values: Array, origin: float, shifted: Array) -> float:
+    total = 0.0
+    for i in range(len(weight)):
+        shifted[i] = values[i] - origin
+        total += weight[i] * shifted[i]
+    return total
+
+
+@njit(cache=True, nogil=True)
+def _one_group(columns: tuple[Array, ...], weight: Array, mean: Array, scatter: Array) -> float:
+    """Centre and multiply tiles that stay in the fastest cache, and merge them as `Moments.merge` does."""
+    width, count, first = len(mean), 0.0, 0
+    while first < len(weight) and weight[first] == 0:
         first += 1
-    count[0] = total
-    for j in range(X.shape[1]):
-        origin, moved = X[first, j], 0.0
-        for i in range(len(X)):
-            moved += weight[i] * (X[i, j] - origin)
-        mean[0, j] = origin + moved / total
-        for k in range(j + 1):
-            a, b, product = mean[0, j], mean[0, k], 0.0
-            for i in range(len(X)):
-                product += weight[i] * (X[i, j] - a) * (X[i, k] - b)
-            scatter[0, j, k] = scatter[0, k, j] = product
+    tile, gap = np.empty((width, _TILE)), np.empty(width)
+    for start in range(first, len(columns[0]), _TILE):
+        w = weight[start : start + _TILE] if len(weight) else _ONES[: len(columns[0]) - start]
+        added = _dot(w, _ONES, _ONES) if len(weight) else float(len(w))
+        if added == 0:
+            continue
+        share = added / (count + added)
+        for j in range(width):
+            centred = tile[j]
+            middle = _shift(w, columns[j][start:], columns[j][first], centred) / added
+            for i in range(len(w)):
+                centred[i] -= middle
+            gap[j] = middle - mean[j]
+            mean[j] += share * gap[j]
+            for k in range(j + 1):
+                scatter[j, k] += _dot(w, centred, tile[k]) + count * share * gap[j] * gap[k]
+                scatter[k, j] = scatter[j, k]
+        count += added
+    if count > 0:
+        for j in range(width):
+            mean[j] += columns[j][first]
+    return count
+
+
+def of_columns(columns: Sequence[Array], weight: Array | None = None, full: bool = True) -> Moments:
+    """The moments, as one group, of at most `NARROW` columns (n,), with any frequency weights (n,)."""
+    mean, scatter = np.zeros(len(columns)), np.zeros((len(columns), len(columns)))
+    weight, *given = (read_only(np.asarray(a, float)) for a in ((() if weight is None else weight), *columns))
+    # A tuple's length is part of its type, so it is padded, and the kernel is compiled once.
+    count = _one_group((*given, *[weight] * (NARROW - len(given))), weight, mean, scatter)
+    return Moments(np.array([count]), mean[None], (scatter if full else scatter.diagonal().copy())[None])
 
 
 def statistics(X: Array, group: Array, groups: int, weight: Array, full: bool) -> Moments:
     """The moments of rows X (n, D) with group numbers (n,) and frequency weights (n,)."""
+    if groups == 1 and X.shape[1] <= NARROW:
+        return of_columns(list(X.T), weight, full)
     X, group, weight, columns = read_only(X), read_only(group), read_only(weight), X.shape[1]
     count, mean, squares = np.zeros(groups), np.zeros((groups, columns)), np.zeros((groups, columns))
-    if groups == 1 and columns <= 4:
-        _one_group(X, weight, count, mean, scatter := np.zeros((1, columns, columns)))
-        return Moments(count, mean, scatter if full else diagonal(scatter).copy())
     _moments(X, group, weight, count, mean, squares)
     if not full or columns == 1:
         return Moments(count, mean, squares[..., None] if full else squares)

@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+import bayeszoo as bz
 from bayeszoo.cli.main import run
+from bayeszoo.io.table import Table, formats
 from bayeszoo.registry import CONCEPTS
 
 
@@ -159,11 +161,85 @@ def test_progress_shows_on_a_terminal_only(tmp_path):
     assert "summary" in json.loads(out)
 
 
-def test_groups_that_are_one_number_are_not_merged_in_silence(cli, tmp_path):
-    (tmp_path / "versions.csv").write_text("version,n\n1.1,3\n1.2,4\n1.10,9\n")
-    line = "fit gamma-poisson versions.csv -c n --groups version --json"
-    assert "'1.1' and '1.10'" in cli(line, 2).err
-    assert len(json.loads(cli(f"{line} --text version").out)["summary"]) == 3
+@pytest.mark.parametrize(
+    "line",
+    [
+        "gamma-poisson versions.csv -c n --groups version",
+        "dirichlet-multinomial versions.csv -c version",
+        "gaussian-discriminant versions.csv --target version",
+    ],
+)
+def test_labels_that_are_one_number_are_not_merged_in_silence(cli, tmp_path, monkeypatch, line):
+    monkeypatch.setattr(formats, "CHUNK_BYTES", 64)
+    (tmp_path / "versions.csv").write_text("version,n\n" + "1.1,3\n1.2,4\n1.2,6\n" * 9 + "1.10,9\n")
+    assert "line 29: '1.10' and '1.1' may be one label" in cli(f"fit {line}", 2).err
+    assert "[1.10]" in cli(f"fit {line} --text version").out
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "gamma-poisson old.csv -c n --groups kind",
+        "linear-regression old.csv --target n",
+        "linear-regression old.csv --formula n~C(kind)",
+    ],
+)
+@pytest.mark.parametrize(
+    ("labels", "typed"),
+    [
+        (["1.1", "1.10"], "1.10"),
+        (["no", "yes"], "TRUE"),
+        (["Oslo", "Zürich"], "ZU\N{COMBINING DIAERESIS}RICH"),
+        (["eu", "NA"], "NA"),
+    ],
+)
+def test_predict_reads_labels_as_the_fit_spelt_them(cli, tmp_path, line, labels, typed):
+    pd.DataFrame({"kind": labels * 20, "n": [1, 50, 2, 52] * 10}).to_csv("old.csv", index=False)
+    cli(f"fit {line} --text kind --save m.nc")
+    (tmp_path / "new.csv").write_text(f"kind,note\n{typed},a\n", "utf-8")
+    out, err = cli("predict m.nc new.csv")
+    assert (float(out.splitlines()[1].split(",")[2]), err) == (pytest.approx(51, abs=1), "")
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_a_predictor_kept_as_text_is_labels_in_every_chunk(cli, tmp_path, monkeypatch, large):
+    monkeypatch.setattr(formats, "CHUNK_BYTES", 64)
+    monkeypatch.setattr(Table, "is_large", large)
+    (tmp_path / "doses.csv").write_text("dose,n\n" + "1.5,3\n2.5,4\n2.5,6\n" * 9 + "0.5,9\nplacebo,1\n")
+    rows = json.loads(cli("fit linear-regression doses.csv --target n --text dose --json").out)["summary"]
+    assert list(rows)[1:-1] == [f"coef[dose[T.{level}]]" for level in ("1.5", "2.5", "placebo")]
+
+
+def test_predict_streams_and_a_late_error_leaves_the_old_output(cli, tmp_path, monkeypatch):
+    cli("fit linear-regression counts.csv --target n -c hours --save m.nc")
+    rows = "hours,note\n" + "".join(f"{k % 7},x{k}\n" for k in range(100))
+    (tmp_path / "new.csv").write_text(rows)
+    whole = pd.read_csv(io.StringIO(cli("predict m.nc new.csv").out))
+    monkeypatch.setattr(formats, "CHUNK_BYTES", 256)
+    cli("predict m.nc new.csv -o out.csv")
+    (tmp_path / "new.csv").write_text(rows + "many,y\n")
+    assert "line 102: 'many' is not a number" in cli("predict m.nc new.csv -o out.csv", 2).err
+    pd.testing.assert_frame_equal(pd.read_csv("out.csv"), whole)
+
+
+DAYS = pd.Series(pd.date_range("2024-01-01", periods=12, freq="5D").repeat(2))
+SERIAL = (DAYS - pd.Timestamp("1899-12-30")).dt.days
+
+
+@pytest.mark.parametrize(
+    "dates", [DAYS, SERIAL, *map(DAYS.dt.strftime, ["%d.%m.%Y", "%m/%d/%y", "%d %b %Y", "%Y%m%d"])]
+)
+def test_dates_are_fitted_only_when_named(cli, dates):
+    frame = pd.DataFrame({"order_date": dates, "salary": SERIAL, "n": np.arange(24) % 5})
+    frame.to_excel("dated.xlsx", index=False)
+    out, err = cli("fit linear-regression dated.xlsx --target n")
+    assert "Left out 'order_date' (dates)." in err
+    assert "X: salary;" in out
+
+
+def test_fit_warns_of_serial_dates():
+    with pytest.warns(bz.DataWarning, match="'Date' seems to hold dates"):
+        bz.Gaussian().fit(pd.DataFrame({"Date": SERIAL, "n": np.arange(24) % 5}))
 
 
 def test_predict_remembers_one_exposure_for_all_rows(cli):

@@ -10,6 +10,7 @@ import pytest
 
 import bayeszoo as bz
 from bayeszoo.cli.main import run
+from bayeszoo.core.design import Factor
 from bayeszoo.estimators import statistics
 from bayeszoo.io.table import Table, formats, parquet
 from bayeszoo.io.table.selection import Selection
@@ -26,6 +27,8 @@ FITS = {
     "gamma": (bz.GammaPoisson(), {"y": "n", "groups": "site"}),
     "dirichlet": (bz.DirichletMultinomial(), {"y": "site", "groups": "kind"}),
     "gaussian": (bz.Gaussian(), {"X": ["x", "z"], "groups": "site"}),
+    "plain gaussian": (bz.Gaussian("diag"), {"X": ["x", "n", "hit"]}),
+    "plain linear": (bz.LinearRegression(), {"X": ["n", "x"], "y": "z"}),
     "linear": (bz.LinearRegression(), {"X": ["x", "site"], "y": "z"}),
     "formula": (bz.LinearRegression(formula="center(x) * site"), {"X": ["x", "site"], "y": "z"}),
     "discriminant": (bz.GaussianDiscriminant(), {"X": ["x", "z"], "y": "site"}),
@@ -41,7 +44,9 @@ def summary(name, source):
 
 
 def assert_same(name, source):
-    pd.testing.assert_frame_equal(summary(name, source), summary(name, FRAME), rtol=1e-8)
+    found, mark = summary(name, source), FITS[name][0].fingerprint_
+    pd.testing.assert_frame_equal(found, summary(name, FRAME), rtol=1e-8)
+    assert mark == pytest.approx(FITS[name][0].fingerprint_, rel=1e-12)
 
 
 @every_fit
@@ -55,10 +60,34 @@ def test_a_scanned_file_gives_the_in_memory_fit(name, tmp_path, monkeypatch):
 
 @every_fit
 def test_scanned_parquet_gives_the_in_memory_fit(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "CHUNK_CELLS", 800)
-    monkeypatch.setattr(statistics, "_STREAMED_ROWS", 64)
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 50)
     FRAME.to_parquet(tmp_path / "data.parquet", row_group_size=70)
     assert_same(name, bz.scan_table(tmp_path / "data.parquet"))
+
+
+@pytest.mark.parametrize("name", ["plain gaussian", "plain linear", "linear"])
+@pytest.mark.parametrize(
+    ("cell", "message"), [(np.nan, "missing"), (np.inf, "finite"), (1e151, "below 1e150")]
+)
+def test_a_bad_cell_in_a_late_chunk_is_named(name, cell, message, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 50)
+    FRAME.assign(x=FRAME["x"].mask(FRAME.index == 432, cell)).to_parquet(tmp_path / "a", row_group_size=70)
+    with pytest.raises(bz.InputError, match=f"column 'x', row 432, .*{message}"):
+        summary(name, bz.scan_table(tmp_path / "a"))
+
+
+@pytest.mark.parametrize("noise", [1, 0.1, 1e-7])
+@pytest.mark.parametrize("unit", [1, 1e-170])
+def test_a_long_block_keeps_the_digits_of_a_qr_decomposition(noise, unit):
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(20_000, 2)), rng.integers(3, size=20_000).astype(float)
+    rows = np.column_stack([x, x.sum(axis=1) + noise * rng.normal(size=20_000)])
+    centred = np.sqrt(weights)[:, None] * (rows - np.average(rows, axis=0, weights=weights))
+    found = Factor.of(unit * rows, weights=weights).root / unit
+    # Rounding the rows moves the last pivot by about 1e-16 / noise of itself.
+    np.testing.assert_allclose(
+        abs(found.diagonal()), abs(np.linalg.qr(centred, "r").diagonal()), 1e-12 / noise
+    )
 
 
 def test_a_streamed_group_whose_rows_are_all_dropped_is_no_group(tmp_path):

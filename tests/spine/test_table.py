@@ -70,8 +70,54 @@ def test_excel_and_parquet(tmp_path):
         pd.testing.assert_frame_equal(bz.read_table(tmp_path / name), EXPECTED)
 
 
+def test_a_workbooks_error_is_no_gap(tmp_path):
+    EXPECTED.assign(n=[1, 2, "#DIV/0!", 4]).to_excel(tmp_path / "a.xlsx", index=False)
+    with pytest.raises(bz.InputError, match="line 4: '#DIV/0!' is not a number"):
+        bz.read_table(tmp_path / "a.xlsx")
+
+
+def test_commas_in_every_text_are_not_the_delimiter(read):
+    assert read("id;text\n" + "1;red, green, blue, cyan\n" * 9).shape == (9, 2)
+
+
+def test_parquet_files_of_a_folder_take_the_first_ones_columns_and_types(tmp_path):
+    for year, columns in {2023: {"x": [0.5], "site": ["a"]}, 2024: {"x": [1, 2]}}.items():
+        (tmp_path / f"year={year}").mkdir()
+        pd.DataFrame(columns).to_parquet(tmp_path / f"year={year}/part.parquet")
+    expected = pd.DataFrame(
+        {"x": [0.5, 1, 2], "site": ["a", None, None], "year": np.int32([2023, 2024, 2024])}
+    )
+    pd.testing.assert_frame_equal(bz.read_table(tmp_path), expected)
+    labels = [chunk["site"].isna().tolist() for part in Table(tmp_path).parts(["site"]) for chunk in part]
+    assert labels == [[False, True, True]]
+
+
+def test_parquet_keeps_the_types_that_pandas_wrote(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "kind": pd.Categorical(["b", "a", None], ["b", "a", "c"], ordered=True),
+            "when": pd.to_datetime(["2024-01-01", None, "2024-03-01"]),
+            "zoned": pd.date_range("2024-01-01", periods=3, tz="Europe/Oslo"),
+            "ok": [True, False, True],
+            "small": np.float32([1.5, np.nan, 2]),
+        }
+    )
+    frame.to_parquet(tmp_path / "a.parquet")
+    pd.testing.assert_frame_equal(bz.read_table(tmp_path / "a.parquet"), frame)
+    frame[:0].to_parquet(tmp_path / "a.parquet")
+    assert bz.read_table(tmp_path / "a.parquet").shape == (0, 5)
+
+
+def test_a_table_that_was_read_can_be_written_to(tmp_path):
+    EXPECTED.to_parquet(tmp_path / "a.parquet")
+    EXPECTED.to_csv(tmp_path / "a.csv", index=False)
+    for table in map(bz.read_table, tmp_path.iterdir()):
+        table.loc[0, "weight"] = 2.5
+        assert table["weight"][0] == 2.5
+
+
 def test_parquet_of_any_row_groups_comes_in_even_chunks_with_plain_types(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "CHUNK_CELLS", 400)
+    monkeypatch.setattr(parquet, "CHUNK_CELLS", 200)
     frame = pd.DataFrame({"price": [Decimal(k) / 4 for k in range(1000)], "zip": range(1000)})
     for rows in (7, 1000):
         frame.to_parquet(tmp_path / "a.parquet", row_group_size=rows)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,6 +62,7 @@ class Column:
 
     kind: "number", "boolean", "label", or "text", which is left as typed.
     decimal: "." or ","; None while nothing has shown which. unit: what follows the numbers, such as "kg".
+    known: None unless the column is to hold labels; then those that a fit has, if any.
     """
 
     name: str
@@ -69,13 +70,22 @@ class Column:
     decimal: str | None = None
     gaps: tuple[str, ...] = GAPS
     unit: str = ""
-    spellings: dict[str, str] = field(default_factory=dict)
+    known: Sequence[Any] | None = None
+    spellings: dict[Any, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, name: str, cells: Any, decimal: str | None, as_text: bool) -> "Column":
-        """Judge a column by its first cells. `decimal` is the file's mark, if that is known."""
-        if as_text:
-            return cls(name, "text", gaps=("",))
+    def as_text(cls, name: str) -> "Column":
+        """Every cell as typed; only an empty one is a gap."""
+        return cls(name, "text", gaps=("",))
+
+    @classmethod
+    def of(cls, name: str, cells: Any, decimal: str | None, known: Sequence[Any] | None) -> "Column":
+        """Judge a column by a fit's labels, or else by its first cells. `decimal` is the file's mark, if known."""
+        if words := [label for label in known or () if isinstance(label, str)]:
+            gaps = set(GAPS) - {word.lower() for word in words}
+            return cls(name, "label", gaps=tuple(gaps), known=words)
+        if known and all(isinstance(label, bool) for label in known):
+            return cls(name, "boolean")
         sample = sample_of(cells)
         if len(sample) and plain_numbers(sample) is not None:
             numbers, unit = sample, ""
@@ -84,9 +94,10 @@ class Column:
             numbers = pc.utf8_rtrim_whitespace(pc.replace_substring(sample, unit, "")) if unit else sample
             numbers = numbers.filter(pc.or_(is_number(numbers, "."), is_number(numbers, ",")))
         if len(numbers) and 2 * len(numbers) >= len(sample):
-            if _is_code(sample) and not _any(sample, r"\d[.,]\d"):
+            if not known and _is_code(sample) and not _any(sample, r"\d[.,]\d"):
                 return cls(name, "label")
-            return cls(name, "number", decimal or next(iter(decimal_marks(numbers)), None), NUMBER_GAPS, unit)
+            decimal = decimal or next(iter(decimal_marks(numbers)), None)
+            return cls(name, "number", decimal, NUMBER_GAPS, unit, known)
         distinct = pc.unique(cells)
         if len(distinct) > _MOST_LABELS:
             return cls(name, "text")
@@ -108,6 +119,10 @@ class Column:
 
     def _without_gaps(self, cells: Any) -> Any:
         return pc.if_else(is_gap(cells, self.gaps), None, cells)
+
+    def _refuse_pair(self, cells: Any, word: str, other: str, lines: pd.Index) -> None:
+        trouble = f"and {other!r} may be one label. Spell them alike, or keep both with --text {self.name!r}."
+        self._refuse(cells, pc.equal(cells, word), lines, trouble)
 
     def _written_numbers(self, typed: Any, lines: pd.Index) -> Any:
         """Numbers with separators, signs or units around them."""
@@ -133,12 +148,16 @@ class Column:
             cells = self._without_gaps(cells)
             found = plain_numbers(cells, self.decimal)
         values = (self._written_numbers(cells, lines) if found is None else found).to_numpy(False)
-        if (np.abs(values) >= 2**53).any() and not _any(cells, r"[^\d-]|\d{20}"):
+        if (large := (np.abs(values) >= 2**53).any()) and not _any(cells, r"[^\d-]|\d{20}"):
             whole = pc.cast(cells, pa.int64())  # As floats, long IDs would merge.
             return pd.array(whole.to_pylist(), "Int64") if whole.null_count else whole.to_numpy()
-        return (
-            values.astype(np.int64) if np.all((values == np.rint(values)) & (abs(values) < 2**53)) else values
-        )
+        if self.known is not None:
+            words = pc.unique(cells).drop_null()
+            numbers = values[pc.index_in(words, cells).to_numpy()]
+            for word, number in zip(words.to_pylist(), numbers.tolist(), strict=True):
+                if (first := self.spellings.setdefault(number, word)) != word:
+                    self._refuse_pair(cells, word, first, lines)
+        return values.astype(np.int64) if not large and np.all(values == np.rint(values)) else values
 
     def _booleans(self, cells: Any, lines: pd.Index) -> Any:
         cells = self._without_gaps(cells)
@@ -154,17 +173,20 @@ class Column:
         words = self._without_gaps(encoded.dictionary).to_pylist()
         counts = Counter(dict(zip(words, np.bincount(encoded.indices.drop_null()).tolist(), strict=True)))
         del counts[None]
-        answers, meant = all(word.lower() in _ANSWERS for word in counts), {}
-        for word in sorted(counts, key=lambda word: (-counts[word], word)):
-            key = str(_ANSWERS[word.lower()]) if answers else folded(word).rstrip(".") or word
+        known = dict.fromkeys(self.known or ())
+        answers, meant = all(word.lower() in _ANSWERS for word in (*known, *counts)), {}
+        for word in (*known, *sorted(counts, key=lambda word: (-counts[word], word))):
+            key = _ANSWERS[word.lower()] if answers else folded(word).rstrip(".") or word
+            first = self.spellings.setdefault(
+                key, word if word in known else unicodedata.normalize("NFC", word)
+            )
+            meant[word] = word if word in known else first
             if word in _FORMULA_ERRORS:
                 self._refuse(
                     cells, pc.equal(cells, word), lines, "is a spreadsheet's error. Correct or empty it."
                 )
-            meant[word] = first = self.spellings.setdefault(key, word)
-            if first != word and not (answers or _one_label(word, first)):
-                trouble = f"and {first!r} may be one label. Spell them alike, or keep both with --text {self.name!r}."
-                self._refuse(cells, pc.equal(cells, word), lines, trouble)
+            if meant[word] != word and not (answers or _one_label(word, first)):
+                self._refuse_pair(cells, word, first, lines)
         return pd.array(pa.array(map(meant.get, words), pa.large_string()).take(encoded.indices), dtype="str")
 
     def convert(self, cells: Any, lines: pd.Index) -> pd.Series:

@@ -48,18 +48,21 @@ def detect_encoding(sample: bytes) -> str:
 
 
 def _delimiter(lines: list[str], decimal: str | None) -> str:
-    from clevercsv import Detector
-
     if stated := re.fullmatch(r"sep=(.)\s*", lines[0]):  # Excel's own hint.
         return stated[1]
     # The later lines are the likelier to be data, and a mark that most of those lack separates nothing.
-    body = [line for line in re.sub(r'"[^"]*"', '""', "".join(lines)).splitlines() if line.strip()]
-    body = body[min(len(body) // 3, 10) :][:50]
+    bare = [line for line in re.sub(r'"[^"]*"', '""', "".join(lines)).splitlines() if line.strip()]
+    body = bare[min(len(bare) // 3, 10) :][:50]
     marks = [mark for mark in ",;\t|" if 2 * sum(mark in line for line in body) > len(body)]
     if decimal == "," and not any('"' in line for line in body):
         marks = [mark for mark in marks if mark != ","]
     if len(marks) < 2:
         return marks[0] if marks else ";" if decimal == "," else ","
+    # Commas in every row's text look like a table of their own, until the header is counted too.
+    if len(even := [mark for mark in marks if len({line.count(mark) for line in bare[:60]}) == 1]) == 1:
+        return even[0]
+    from clevercsv import Detector
+
     dialect = Detector().detect("".join(lines[:60]), delimiters=marks)
     if dialect is None or not dialect.delimiter:
         raise InputError(
@@ -85,10 +88,12 @@ def text_cells(
             else sample.rfind(b"\n")
         ]
     encoding = encoding or (detect_encoding(sample) if sample else "utf_8")
-    text = sample.decode(encoding).removeprefix("\ufeff")
-    if "\0" in text:
-        raise InputError("The file is not a text table. CSV, TSV, Excel and Parquet files can be read.")
-    lines = list(itertools.islice(io.StringIO(text, newline=""), 10 * _SAMPLE_ROWS)) or [""]
+    text = io.TextIOWrapper(io.BytesIO(sample), encoding, newline="")
+    lines = [next(text, "").removeprefix("\ufeff"), *itertools.islice(text, 10 * _SAMPLE_ROWS)]
+    if any("\0" in line for line in lines):
+        raise InputError(
+            "The file holds NUL characters, so it is not a text table. CSV, TSV, Excel and Parquet files can be read."
+        )
     mark = "\t" if delimiter in ("tab", r"\t") else delimiter or _delimiter(lines, decimal)
     if len(mark) != 1:
         raise InputError(f"delimiter must be one character, or 'tab', but it is {mark!r}.")
@@ -170,6 +175,8 @@ def _refuse_open_quote(columns: list[Any], mark: str, line: int) -> None:
 
 
 def _as_text(value: Any) -> str:
+    """A workbook's cell as a CSV file would hold it. An error, such as #REF!, has its text in `value`."""
+    value = getattr(value, "value", value)
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
 
 
@@ -187,7 +194,9 @@ def excel_cells(source: Any, sheet: str | None, header: int | None) -> Cells:
         raise InputError(
             f"The workbook has the sheets {', '.join(map(repr, filled))}. Choose one with --sheet."
         )
-    values = sheets[sheet or filled[0]].to_python(skip_empty_area=False) if filled else []
+    values = (
+        sheets[sheet or filled[0]].to_python(skip_empty_area=False, preserve_errors=True) if filled else []
+    )
     rows = [[_as_text(value) for value in row] for row in values]
     found = find_header(rows[:_SAMPLE_ROWS], header)
     columns = [

@@ -52,6 +52,9 @@ def decimal_marks(cells: Any) -> set[str]:
 
 def unit_of(cells: Any) -> str:
     """The word after the number in most cells, as in "3.2 kg", if they are measurements; else ""."""
+    # The pattern below takes milliseconds to compile, so a simple one goes first.
+    if 2 * pc.sum(pc.match_substring_regex(cells, r"^[+\-\x{2212}]?\d"), min_count=0).as_py() <= len(cells):
+        return ""
     parts = pc.extract_regex(cells, r"^(?P<number>[+\-\x{2212}]?\d[\d.,]*)\s?(?P<unit>[\pL°][\pL°/²³]{0,9})$")
     if 2 * len(parts := parts.drop_null()) <= len(cells):
         return ""

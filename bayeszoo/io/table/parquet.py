@@ -1,72 +1,117 @@
 """Read Parquet files in chunks, in memory that does not grow with them."""
 
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.internals import create_dataframe_from_blocks
 
 from bayeszoo.core.errors import InputError
 
-CHUNK_CELLS = 2**22
+#: A narrow chunk stays in the processor's cache from reading to summing, yet outweighs Python's cost for it.
+CHUNK_CELLS, CHUNK_ROWS = 2**22, 2**19
+_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
+_NUMBERED = pa.dictionary(pa.int32(), pa.string())
+
+#: A file of a data set, and the number of one of its row groups.
+type _Group = tuple[Any, int]
 
 
-def _open(path: Path, numbered: Collection[str] = ()) -> Any:
-    import pyarrow.dataset as ds
-
-    # By default Arrow keeps every byte that it has read of a file.
-    lean = ds.ParquetFragmentScanOptions(pre_buffer=False, use_buffered_stream=True, buffer_size=2**20)
-    form = ds.ParquetFileFormat(ds.ParquetReadOptions(dictionary_columns=list(numbered)), lean)
-    return ds.dataset(path, format=form, partitioning="hive")
-
-
-def _tables(files: Any, names: list[str]) -> Iterator[Any]:
-    """Large row groups are cut, and small ones joined."""
-    size, held, rows = max(CHUNK_CELLS // max(len(names), 4), 1), [], 0
+def _runs(files: Any, size: int) -> Iterator[tuple[int, list[_Group]]]:
+    """At least one run of row groups, with the number of its first row. Small groups are joined."""
+    held, start, stop = [], 0, 0
     for file in files.get_fragments():
-        # A scan of the whole data set would read ahead of a slow consumer without bound.
-        for group in file.split_by_row_group():
-            for batch in group.to_batches(files.schema, names, batch_size=size, batch_readahead=1):
-                held.append(batch)
-                if 2 * (rows := rows + len(batch)) >= size:
-                    yield pa.Table.from_batches(held)
-                    held, rows = [], 0
-    yield pa.Table.from_batches(held, pa.schema([files.schema.field(name) for name in names]))
+        for group in file.row_groups:
+            held.append((file, group.id))
+            if 2 * ((stop := stop + group.num_rows) - start) >= size:
+                yield start, held
+                held, start = [], stop
+    if stop > start or not stop:
+        yield start, held
+
+
+def _batches(file: Any, group: int, schema: Any, size: int) -> Iterator[Any]:
+    """One row group, decoded in the caller's thread. Arrow's scanner would hand that to threads of its own."""
+    import pyarrow.dataset as ds
+    import pyarrow.parquet as pq
+
+    stored, stated = set(file.physical_schema.names), ds.get_partition_keys(file.partition_expression)
+    coded = [field.name for field in schema if pa.types.is_dictionary(field.type) and field.name in stored]
+    # By default Arrow keeps every byte that it has read of a file.
+    lean = {"pre_buffer": False, "buffer_size": 2**20}
+    with pq.ParquetFile(file.path, metadata=file.metadata, read_dictionary=coded, **lean) as opened:
+        for batch in opened.iter_batches(size, [group], schema.names, use_threads=False):
+            columns = [
+                batch[name] if name in stored else pa.repeat(stated.get(name), len(batch))
+                for name in schema.names
+            ]
+            yield pa.record_batch(columns, schema=schema) if columns else batch
+
+
+def _tables(groups: list[_Group], schema: Any, size: int) -> Iterator[Any]:
+    """At least one table. Large row groups are cut."""
+    held, rows, first = [], 0, True
+    for group in groups:
+        for batch in _batches(*group, schema, size):
+            held.append(batch)
+            if 2 * (rows := rows + len(batch)) >= size:
+                yield pa.Table.from_batches(held)
+                held, rows, first = [], 0, False
+    if rows or first:
+        yield pa.Table.from_batches(held, schema)
+
+
+def _values(cells: Any, as_text: bool, numbered: bool) -> Any:
+    """A column as pandas keeps it: (1, n) in NumPy, or an extension array. Numbers without gaps are not copied."""
+    if numbered:  # As a Categorical, its labels would count as declared.
+        return pd.arrays.ArrowExtensionArray(cells)
+    if as_text or pa.types.is_decimal(cells.type):
+        cells = cells.cast(pa.string() if as_text else pa.float64())
+    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+        return cells.to_numpy()[None]
+    column = cells.to_pandas()
+    return column.to_numpy()[None] if isinstance(column.dtype, np.dtype) else column.array
 
 
 class Parquet:
     """A file, or a folder of files whose subfolders may be named column=value."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._files = path, _open(path)
-        self.names = [name for name in self._files.schema.names if not name.startswith("__index_level_")]
+        import pyarrow.dataset as ds
+
+        self._files = ds.dataset(path, format="parquet", partitioning="hive")
+        self.names = [name for name in self._files.schema.names if not _INDEX.fullmatch(name)]
         if not self.names:
             raise InputError(f"{path} holds no Parquet data. Give a file, or a folder of Parquet files.")
 
     def __len__(self) -> int:
         return int(self._files.count_rows())
 
-    def chunks(
-        self, names: list[str], text: Collection[str], numbered: Collection[str]
-    ) -> Iterator[pd.DataFrame]:
-        """The named columns, indexed by row number. Those in `text` become labels, and decimals floats."""
-        plain = (pa.string(), pa.large_string())
-        coded = [
-            name for name in numbered if name not in text and self._files.schema.field(name).type in plain
-        ]
-        done = None
-        for table in _tables(_open(self._path, coded) if coded else self._files, names):
-            for k, column in enumerate(table.schema):
-                if column.name in text or pa.types.is_decimal(column.type):
-                    kind = pa.string() if column.name in text else pa.float64()
-                    table = table.set_column(k, column.name, table[k].cast(kind))
-            if len(table) or done is None:
-                frame = table.drop_columns(coded).to_pandas(
-                    ignore_metadata=True, split_blocks=True, use_threads=False
+    def parts(
+        self, names: list[str], text: Collection[str], numbered: bool
+    ) -> Iterator[Iterator[pd.DataFrame]]:
+        """Runs of chunks, indexed by row number. Each run is read by whichever thread iterates over it.
+
+        Columns in `text` become labels, and decimals floats. If `numbered`, labels come as Arrow dictionaries.
+        """
+        strings = (pa.string(), pa.large_string()) if numbered else ()
+        types = {name: self._files.schema.field(name).type for name in names}
+        coded = {name: _NUMBERED for name in names if name not in text and types[name] in strings}
+        schema, columns = pa.schema(types | coded), pd.Index(names)
+        size = max(min(CHUNK_CELLS // max(len(names), 1), CHUNK_ROWS), 1)
+
+        def frames(start: int, groups: list[Any]) -> Iterator[pd.DataFrame]:
+            for table in _tables(groups, schema, size):
+                blocks = [
+                    (_values(table[name], name in text, name in coded), np.array([k]))
+                    for k, name in enumerate(names)
+                ]
+                yield create_dataframe_from_blocks(
+                    blocks, pd.RangeIndex(start, start := start + len(table)), columns
                 )
-                for name in coded:  # As a Categorical, its labels would count as declared.
-                    frame[name] = pd.arrays.ArrowExtensionArray(table[name])
-                frame.index += done or 0
-                done = (done or 0) + len(frame)
-                yield frame
+
+        return (frames(*run) for run in _runs(self._files, size))

@@ -6,8 +6,9 @@ import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,6 +18,7 @@ import pyarrow.compute as pc
 
 from bayeszoo.core import options
 from bayeszoo.core.errors import InputError, nearest
+from bayeszoo.core.threads import read_ahead
 from bayeszoo.io.atomic import PathLike
 from bayeszoo.io.table.body import data_rows
 from bayeszoo.io.table.cells import Column, folded, sample_of
@@ -31,7 +33,8 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 class Table:
     """A file, a folder of Parquet files, or "-" for standard input. `read_table` explains the options.
 
-    `columns` lists the names, and `text` holds those whose cells stay as typed.
+    `columns` lists the names, and `text` holds those whose cells stay as typed. Those in `categorical` come from
+    `read` and `parts` as Categoricals, which a regression takes for labels even if they look like measurements.
     """
 
     def __init__(
@@ -57,7 +60,8 @@ class Table:
         with self._explained():
             self._source = self._recognise(delimiter, encoding, header, sheet)
         self.columns: list[str] = self._source.names
-        self._names = set(self.columns)
+        self._names, self._labels = set(self.columns), dict[str, Sequence[Any]]()
+        self.categorical: set[str] = set()
         self.text = {self.column(name) for name in ([text] if isinstance(text, str) else text)}
 
     def _spool(self, pipe: BinaryIO) -> None:
@@ -145,11 +149,16 @@ class Table:
 
     def _text_chunks(self, source: Cells, wanted: list[str], lenient: bool) -> Iterator[pd.DataFrame]:
         readers = None
-        for lines, columns in data_rows(source.chunks(), len(self.columns)):
+        for lines, columns in data_rows(read_ahead(source.chunks()), len(self.columns)):
             cells, typed, errors = dict(zip(self.columns, columns, strict=True)), {}, {}
             if readers is None:
                 decimal = self._decimal or self._decimal_mark(columns, source.decimal)
-                readers = [Column.of(name, cells[name], decimal, name in self.text) for name in wanted]
+                readers = [
+                    Column.as_text(name)
+                    if name in self.text
+                    else Column.of(name, cells[name], decimal, self._labels.get(name))
+                    for name in wanted
+                ]
             for name, reader in zip(wanted, readers, strict=True):
                 try:
                     typed[name] = reader.convert(cells[name], lines)
@@ -157,43 +166,45 @@ class Table:
                     if not lenient:
                         raise
                     typed[name], errors[name] = Column(name, "text").convert(cells[name], lines), str(error)
-            frame = pd.DataFrame(typed, lines)
+            frame = pd.DataFrame(typed, lines, copy=False)
             frame.attrs = {"errors": errors} if errors else {}
             yield frame
 
-    def chunks(
-        self, columns: Sequence[str] | None = None, lenient: bool = False, numbered: Collection[str] = ()
-    ) -> Iterator[pd.DataFrame]:
+    def _wanted(self, columns: Sequence[str] | None) -> list[str]:
+        names = self.columns if columns is None else [columns] if isinstance(columns, str) else columns
+        return list(dict.fromkeys(map(self.column, names)))
+
+    def _guarded[T](self, items: Iterable[T]) -> Iterator[T]:
+        with self._explained():
+            yield from items
+
+    def _declared(self, frame: pd.DataFrame) -> pd.DataFrame:
+        names = [name for name in self.categorical if name in frame]
+        return frame.astype(dict.fromkeys(names, "category")) if names else frame
+
+    def chunks(self, columns: Sequence[str] | None = None, lenient: bool = False) -> Iterator[pd.DataFrame]:
         """The named columns, or all, a few megabytes at a time. Text files are indexed by line number.
 
         If `lenient`, a column that cannot be typed stays text, and its error goes into `attrs["errors"]`.
-        A Parquet file's text columns that are `numbered` come as Arrow dictionaries, which is faster.
         """
-        names = self.columns if columns is None else [columns] if isinstance(columns, str) else columns
-        wanted = list(dict.fromkeys(map(self.column, names)))
-        with self._explained():
-            if isinstance(self._source, Parquet):
-                yield from self._source.chunks(wanted, self.text, numbered)
-            else:
-                yield from self._text_chunks(self._source, wanted, lenient)
+        if isinstance(self._source, Parquet):
+            parts = self._source.parts(self._wanted(columns), self.text, numbered=False)
+            return self._guarded(chain.from_iterable(parts))
+        return self._guarded(self._text_chunks(self._source, self._wanted(columns), lenient))
 
-    def require_labels(self, name: str) -> None:
-        """Refuse a column of labels in which reading numbers would merge two, such as the versions 1.1 and 1.10."""
-        if isinstance(self._source, Parquet) or name in self.text:
-            return
-        typed = next(self.chunks([name]))[name]
-        if typed.dtype.kind in "iuf":
-            with self._explained():
-                _, columns = next(data_rows(self._source.chunks(), len(self.columns)))
-            pairs = pd.DataFrame(
-                {"number": typed.array, "cell": columns[self.columns.index(name)].to_pandas().array}
-            )
-            pairs = pairs.dropna().drop_duplicates().sort_values("number")
-            if len(merged := pairs["cell"][pairs["number"].duplicated(keep=False)]):
-                raise InputError(
-                    f"Column {name!r} has {merged.iloc[0]!r} and {merged.iloc[1]!r}, which may be one label. "
-                    f"Spell them alike, or keep both with --text {name!r}."
-                )
+    def parts(self, columns: Sequence[str]) -> Iterator[Iterator[pd.DataFrame]]:
+        """`chunks` for a fit, in runs that threads may read at once. Parquet's labels are Arrow dictionaries."""
+        if isinstance(self._source, Parquet):
+            parts = self._source.parts(self._wanted(columns), self.text, numbered=True)
+            return (map(self._declared, self._guarded(part)) for part in self._guarded(parts))
+        return (map(self._declared, [chunk]) for chunk in self.chunks(columns))
+
+    def require_labels(self, name: str, known: Sequence[Any] = ()) -> None:
+        """Read a text file's column as labels, so that 1.1 beside 1.10 is an error and not one number.
+
+        Cells take the spelling of the `known` labels of a fit, where they differ from those as a typist's might.
+        """
+        self._labels[self.column(name)] = known
 
     def as_typed(self) -> pd.DataFrame:
         """Every column for writing back: numbers as numbers, and anything doubtful as the text it was."""
@@ -201,7 +212,9 @@ class Table:
 
     def read(self, columns: Sequence[str] | None = None) -> pd.DataFrame:
         """The named columns, or all, in one piece."""
-        return pd.concat(self.chunks(columns))
+        first, *rest = self.chunks(columns)
+        # A chunk may share Arrow's memory, which cannot be written to.
+        return self._declared(pd.concat([first, *rest]) if rest else first.copy())
 
 
 def scan_table(path: PathLike, **how: Any) -> Table:
