@@ -154,12 +154,17 @@ def memory(corpus, topics, options):
 
 
 def workers(corpus, topics, options):
-    """Variational EM on four copies of the corpus: two Dask workers of one thread each, against one."""
+    """Variational EM on some copies of the corpus: two Dask workers of one thread each, against one."""
+    for copies in options.copies:
+        _workers(corpus, topics, copies)
+
+
+def _workers(corpus, topics, copies):
     import dask.array as da
     from distributed import LocalCluster
     from scipy import sparse
 
-    counts, seconds = sparse.vstack([split(corpus)[0]] * 4, "csr"), []
+    counts, seconds = sparse.vstack([split(corpus)[0]] * copies, "csr"), []
     for count in (2, 1):
         settings = {"host": "127.0.0.1", "dashboard_address": None, "env": {"LOKY_MAX_CPU_COUNT": "1"}}
         with (
@@ -169,11 +174,11 @@ def workers(corpus, topics, options):
             client.run(warm_up, corpus)
             X = da.from_array(counts, (counts.shape[0] // 2, -1), asarray=False, meta=counts[:0]).persist()
             seconds.append(timed(lambda X=X: ours(X, topics, method="analytic", max_iter=10))[0])
-    row(f"4 x {corpus}, {topics} topics: two Dask workers against one", *seconds, "s")
+    row(f"{copies} x {corpus}, {topics} topics: two Dask workers against one", *seconds, "s")
     warm_up(corpus)
     in_memory = timed(lambda: ours(counts, topics, method="analytic", max_iter=10))[0]
     row(
-        f"4 x {corpus}, {topics} topics: two Dask workers against two threads in memory",
+        f"{copies} x {corpus}, {topics} topics: two Dask workers against two threads in memory",
         seconds[0],
         in_memory,
         "s",
@@ -214,6 +219,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--ladder", nargs="+", type=int, default=[70, 100, 140, 200, 280, 400, 560], help="our sweeps"
     )
+    parser.add_argument("--copies", nargs="+", type=int, default=[4, 16], help="of the corpus, for Dask")
     parser.add_argument("--peer-sweeps", type=int, default=500)
     parser.add_argument("--peer-passes", type=int, default=30)
     given = parser.parse_args()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -87,10 +88,11 @@ class Partitions:
 
     def __init__(self, X: Any, vocabulary: Iterable[Any] | None) -> None:
         # An iterator can be read only once, and every partition needs the words.
-        words = _constant(list(vocabulary) if isinstance(vocabulary, Iterator) else vocabulary)
+        words = list(vocabulary) if isinstance(vocabulary, Iterator) else vocabulary
+        read = partial(_read, vocabulary=words)  # Dask would look into each word of a plain argument.
         is_bag = not hasattr(X, "ndim")
         parts = X.to_delayed() if is_bag else [part["X"] for part in dask_parts({"X": X}) or ()]
-        self._found = _persist(*(_task(_read, number, part, words) for number, part in enumerate(parts)))
+        self._found = _persist(*(_task(read, number, part) for number, part in enumerate(parts)))
         self.census: Census = tree_reduce([_task(Census.of, part) for part in self._found], Census.merge)
         documents.require_documents(self.census.rows)
         labels = chain.from_iterable(_fetch(part.labels for part in self._found))
@@ -98,8 +100,7 @@ class Partitions:
 
     def under(self, words: Labels) -> Shards:
         """The counts of the given words, in their order."""
-        shared = _constant(words)
-        return _OnWorkers(_persist(*(_task(_corpus, part, shared) for part in self._found)))
+        return _OnWorkers(_persist(*(_task(partial(_corpus, words=words), part) for part in self._found)))
 
 
 class _OnWorkers(Shards):
