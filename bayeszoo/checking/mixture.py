@@ -33,9 +33,11 @@ def check(
     names: Mapping[str, str] | None = None,
     **kwargs: Any,
 ) -> Report:
-    """`bz.check` for a mixture. The report also lists the posterior's modes, if it has several."""
+    """`bz.check` for a mixture. The report also lists the clusters, and the posterior's modes if it has several."""
     arguments = gathered(model._bind(*args, **kwargs))
     report = check_twins(model, idata=idata, names=names, compare=_compare, **arguments)
+    if report.sampled._is_valid(report.sampled._estimate):
+        report.tables["Clusters"] = report.sampled.clusters_.iloc[:, :10]
     if len(modes := report.sampled.modes_) > 1:
         report.tables["Modes of the posterior"] = modes.iloc[:, : 2 + min(report.sampled.prior_.size, 8)]
     return report

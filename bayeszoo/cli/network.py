@@ -1,8 +1,8 @@
 """`bayeszoo query`, and how `check`, `fit` and `predict` take network files and tables of labels."""
 
 import io
-import re
 import warnings
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from bayeszoo.estimators.network import BayesianNetwork, MarkovRandomField, buil
 from bayeszoo.io.atomic import require_writable, write_atomically
 from bayeszoo.io.network import is_network_file, read_evidence
 from bayeszoo.io.table import Table
-from bayeszoo.io.table.cells import NUMBER_GAPS, folded
+from bayeszoo.io.table.cells import folded
 
 
 def _finding_options() -> list[click.Option]:
@@ -195,14 +195,19 @@ def query(
     return output.EXIT_CODES["inconclusive"] if doubts else 0
 
 
+def _node_columns(table: Table, nodes: Iterable[Hashable]) -> dict[str, Hashable]:
+    """The node that each of some columns stands for, in any case."""
+    spelt, present = {spelling(node): node for node in nodes}, set(map(folded, table.columns))
+    found = {table.column(name): node for name, node in spelt.items() if folded(name) in present}
+    # Nodes may differ in case alone, and then a column belongs to the one that it spells.
+    return found | {name: spelt[name] for name in table.columns if name in spelt}
+
+
 def _table(path: str, values: dict[str, Any], states: States) -> Table:
-    """The file, with a node's column kept as typed if one of its states would read as a gap or another number."""
-    how, fragile = given(values, reading_options()), re.compile(r"(?!(0|-?[1-9]\d*)$)[-+.]?\d")
-    table = Table(path, **how)
-    for node, labels in states.items():
-        words = [label.lower() for label in labels if isinstance(label, str)]
-        if any(word in NUMBER_GAPS or fragile.match(word) for word in words):
-            table.text |= {name for name in table.columns if folded(name) == folded(spelling(node))}
+    """The file, in which a node's column is read as that node's states."""
+    table = Table(path, **given(values, reading_options()))
+    for name, node in _node_columns(table, states).items():
+        table.require_labels(name, states[node])
     return table
 
 
@@ -255,11 +260,8 @@ class Adapter(adapter.Adapter):
 
     def predict(self, model: Any, path: str, values: dict[str, Any]) -> pd.DataFrame:
         """Fills in every node that the file lacks or has gaps in, with each state's probability."""
-        table, nodes = _table(path, values, model.states_), {spelling(node): node for node in model.states_}
-        present = set(map(folded, table.columns))
-        names = {table.column(name): name for name in nodes if folded(name) in present}
-        # Nodes may differ in case alone, and then a column belongs to the one that it spells.
-        names |= {name: name for name in table.columns if name in nodes}
+        table, nodes = _table(path, values, model.states_), list(map(spelling, model.states_))
+        names = _node_columns(table, nodes)
         frame = table.read(list(names)).rename(columns=names) if names else pd.DataFrame()
         targets = [name for name in nodes if name not in frame or frame[name].isna().any()]
         if not targets or not names:

@@ -106,7 +106,8 @@ def plot_mixture(
     (sampled, reference), rows = _twins(model, reference), _rows(model, X)
     shown = np.random.default_rng(0).permutation(np.flatnonzero(rows.weights))[:_POINTS]
     values = rows.values[shown]
-    colours = _POINT_COLOURS[model.predict(values) % len(_POINT_COLOURS)]
+    cluster = predictive.most_probable(as_rows(values), model._components(0))
+    colours = _POINT_COLOURS[cluster % len(_POINT_COLOURS)]
     layers: list[tuple[GaussianMixture, Draws, str, dict[str, Any]]] = []
     if sampled is not None:
         some = sampled._posterior_draws(_ELLIPSES)

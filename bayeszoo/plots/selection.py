@@ -3,6 +3,7 @@
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -18,12 +19,21 @@ _TITLES = {
 
 
 def _zoom(ax: Axes, table: pd.DataFrame, score: str, sign: int) -> None:
-    """Let hopeless candidates run off the panel, so that the close ones can be told apart."""
+    """Let hopeless candidates run off the panel, so that the close ones can be told apart.
+
+    Each leaves an arrowhead at the edge.
+    """
     loss = sign * table[score]
     best, worst = loss.min(), max(loss.median(), loss.iloc[0])
     if worst > best:
         margin = max(0.15 * (worst - best), 1.2 * table.get(f"{score}_se", 0 * loss).median())
-        ax.set_ylim(*sorted([sign * (best - margin), sign * (worst + 2 * (worst - best))]))
+        edge = sign * (worst + 2 * (worst - best))
+        ax.set_ylim(*sorted([sign * (best - margin), edge]))
+        for place, (line, *_) in enumerate(ax.containers):
+            sizes, scores = (np.asarray(values, float) for values in line.get_data())
+            beyond = sizes[sign * (scores - edge) > 0] + 0.14 * (place - (len(ax.containers) - 1) / 2)
+            arrow = "^" if sign > 0 else "v"
+            ax.plot(beyond, np.full(len(beyond), edge), arrow, ms=4, color=line.get_color(), clip_on=False)
 
 
 @styled()

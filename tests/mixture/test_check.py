@@ -1,6 +1,7 @@
 """The verdict, the plots and the command line."""
 
 import json
+import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -117,6 +118,41 @@ def test_the_command_line_stops_at_a_code_column_unless_it_is_named(shared, tmp_
         written["cluster"].tolist()
         == bz.load(saved).predict(written[["bill_length_mm", "flipper_length_mm", "year"]]).tolist()
     )
+
+
+def test_the_command_line_chooses_the_number_of_clusters_or_says_that_it_did_not(tmp_path, capsys):
+    three = X.assign(**{"<y>": X["<y>"] + 30 * (np.arange(300) % 3 == 1)})
+    three.to_csv(file := tmp_path / "rows.csv", index=False)
+    fit = ["fit", "gaussian-mixture", str(file), "--method", "analytic", "--seed", "0"]
+    assert run(fit) == 0 and "default of 2 clusters" in capsys.readouterr().err
+    assert run([*fit, "--n-components", "auto", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert next(iter(found["selection"])) == "3" and len(found["selection"]) == 8
+    assert [cluster["rows"] for cluster in found["clusters"].values()] == [100] * 3
+    assert run([*fit, "--n-components", "2,3"]) == 0
+    out, err = capsys.readouterr()
+    assert "chose --n-components 3" in err and "largest number tried won" in err
+    assert out.index("bic") < out.index("mean $x$") < out.index("cov[0")
+    assert run([*fit, "--n-components", "few"]) == 2 and "2,3,4" in capsys.readouterr().err
+
+
+def test_the_report_lists_the_clusters(report):
+    clusters = report.tables["Clusters"]
+    np.testing.assert_allclose(clusters["rows"], [200, 100], atol=1)  # The prior evens them out a little.
+    np.testing.assert_allclose(clusters[["mean $x$", "mean <y>"]], report.sampled.means_)
+
+
+def test_a_row_without_values_is_not_assigned_in_silence(tmp_path, capsys):
+    model, new = em(2).fit(X), pd.DataFrame({"$x$": [9, np.nan], "<y>": np.nan, "name": ["a", "b"]})
+    with pytest.warns(bz.DataWarning, match="missing in 1 of 2 rows"):
+        assert model.predict(new[X.columns]).tolist() == [1, 0]
+    model.save(saved := tmp_path / "model.nc")
+    new.to_csv(file := tmp_path / "new.csv", index=False)
+    with warnings.catch_warnings(action="always"):
+        assert run(["predict", str(saved), str(file), "--output", str(tmp_path / "out.csv")]) == 0
+    assert "no cluster is given" in capsys.readouterr().err
+    written = pd.read_csv(tmp_path / "out.csv")
+    np.testing.assert_allclose(written[["cluster", "p_cluster_0"]], [[1, 0], [np.nan, 2 / 3]], atol=0.01)
 
 
 @pytest.mark.slow

@@ -98,6 +98,15 @@ def test_a_networks_own_states_survive_the_table_reader(tmp_path, capsys):
     assert capsys.readouterr().out.splitlines()[0].split(",")[2] == "case_id_predicted"
 
 
+def test_predict_takes_a_state_as_a_typist_might_spell_it(tmp_path, capsys):
+    rows = {"Oslo": [0.9, 0.1], "Z\u00fcrich": [0.2, 0.8]}
+    tables = {"city": dict.fromkeys(rows, 0.5), "paid": rows}
+    bz.BayesianNetwork("city -> paid", tables, {"paid": ["no", "yes"]}).save(saved := tmp_path / "model.nc")
+    (new := tmp_path / "new.csv").write_text("City\noslo\nZu\u0308rich\n", encoding="utf-8")
+    assert run(["predict", str(saved), str(new)]) == 0
+    assert [line.split(",")[1] for line in capsys.readouterr().out.splitlines()[1:]] == ["no", "yes"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["bayesian-network", "markov-random-field"])
 def test_calibrate(name, capsys):

@@ -73,7 +73,6 @@ class GaussianMixture(FittedMixture):
     prior_: MixturePrior
     #: `Rows` in memory or, while EM runs on a Dask collection, its `Parts`.
     _rows: Any = None
-    _total_weight: float
     _scales: Scales
     _settings: dict[str, Any]
 

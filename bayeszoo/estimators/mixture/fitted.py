@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.analytic import mixture
 from bayeszoo.core import interrupts, options
-from bayeszoo.core.errors import InputError, listing
+from bayeszoo.core.errors import DataWarning, InputError, listing, warn
 from bayeszoo.core.gaussian import from_blocks, to_blocks
 from bayeszoo.core.mixture import predictive
 from bayeszoo.core.mixture.parameters import as_components, count_parameters
@@ -26,6 +26,8 @@ PREDICTIVE_DRAWS = 400
 
 class FittedMixture(RowEstimator):
     """The results of `GaussianMixture`, apart from how they are reached."""
+
+    _total_weight: float
 
     # Modes.
 
@@ -110,6 +112,15 @@ class FittedMixture(RowEstimator):
         return self._estimate["cov"]
 
     @property
+    def clusters_(self) -> pd.DataFrame:
+        """One row for each cluster: the rows of the fit that its weight stands for, that weight, and its means."""
+        sizes = {"rows": np.rint(self.weights_ * self._total_weight).astype(int), "weight": self.weights_}
+        means = {
+            f"mean {name}": mean for name, mean in zip(self.coords_["column"], self.means_.T, strict=True)
+        }
+        return pd.DataFrame(sizes | means).rename_axis("cluster")
+
+    @property
     def precisions_(self) -> Array:
         """The inverses of `covariances_`, in the same shape."""
         cov, structure = self.covariances_, self.prior_.covariance_type
@@ -170,8 +181,10 @@ class FittedMixture(RowEstimator):
         return predictive.responsibilities(self._rows_of(X), self._components(0))
 
     def predict(self, X: Any) -> Array:
-        """Each row's most probable cluster, (n,)."""
-        return predictive.most_probable(self._rows_of(X), self._components(0))
+        """Each row's most probable cluster, (n,). A row without any value gets the largest, with a warning."""
+        rows = self._rows_of(X)
+        _notice_blank(rows, "so the largest cluster is only a guess there")
+        return predictive.most_probable(rows, self._components(0))
 
     @property
     def responsibilities_(self) -> Array:
@@ -233,11 +246,12 @@ class FittedMixture(RowEstimator):
     def _predict_table(self, arguments: dict[str, Any], count: int) -> pd.DataFrame:
         if "X" not in arguments:
             raise InputError(f"The file needs the fit's columns: {listing(self.coords_['column'])}.")
-        chance = self.predict_proba(arguments["X"])
-        columns = {f"p_cluster_{k}": column for k, column in enumerate(chance.T)}
-        return pd.DataFrame(
-            {"cluster": chance.argmax(axis=1), **columns, "log_density": self.score_samples(arguments["X"])}
-        )
+        rows = self._rows_of(arguments["X"])
+        blank = _notice_blank(rows, "so no cluster is given there")
+        chance = predictive.responsibilities(rows, self._components(0))
+        table = pd.DataFrame(chance).add_prefix("p_cluster_")
+        table.insert(0, "cluster", pd.arrays.IntegerArray(chance.argmax(axis=1), blank))
+        return table.assign(log_density=predictive.log_predictive(rows, self._components(None)))
 
     @interrupts.safely()
     def _log_likelihood(self, draws: Draws, rows: Encoded) -> Array:
@@ -248,6 +262,18 @@ class FittedMixture(RowEstimator):
         components = as_components(self.prior_.covariance_type, draws)
         values = predictive.simulate(components, np.full(len(components.weight), len(rows)), rng)[0]
         return values.reshape(-1, *rows.y.shape)
+
+
+def _notice_blank(rows: Rows, outcome: str) -> Array:
+    """Which rows have no value at all. A warning counts them."""
+    blank = np.zeros(len(rows.values), bool) if rows.gaps is None else rows.gaps.all(axis=1)
+    if blank.any():
+        warn(
+            DataWarning(
+                f"All the fit's columns are missing in {blank.sum():,} of {len(blank):,} rows, {outcome}."
+            )
+        )
+    return blank
 
 
 def _mean(draws: Draws) -> Draws:
