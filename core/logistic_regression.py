@@ -89,18 +89,29 @@ class Problem:
 
     The logits are contrasts @ z @ rows.T. The prior is z ~ Normal(prior_mean, 1 / prior_precision), each
     (P,); a precision of zero is flat. `totals` (K - 1, P) makes sum(totals * z) the sum of the observed
-    classes' logits.
+    classes' logits. `class_covariance` (K - 1, K - 1) is that of a row's contrasts, at the classes' overall shares.
     """
 
     rows: Array
     weight: Array
     contrasts: Array
     totals: Array
+    class_covariance: Array
     prior_mean: Array
     prior_precision: Array
     proper: bool
     basis: Array
     center: Array
+
+    @property
+    def differences(self) -> Array:
+        """The matrix (K - 1, K - 1) that turns z into the coefficients of the logits against the first class."""
+        return self.contrasts[1:] - self.contrasts[0]
+
+    @cached_property
+    def relative_totals(self) -> Array:
+        """Like `totals`, for the logits against the first class."""
+        return self.totals - np.outer(self.contrasts[0], self.weight @ self.rows)
 
     def log_prior(self, z: Array) -> Array:
         """The log density at points (..., K - 1, P), normalised where the prior is proper."""
@@ -133,8 +144,9 @@ def problem(cases: Cases, prior: CoefficientPrior) -> Problem:
     center = factor.mean * prior.intercept
     shares = np.bincount(cases.label, cases.weight, cases.classes) + 0.5
     shares /= shares.sum()
-    variance = np.mean(shares @ matrix**2 - (shares @ matrix) ** 2)
-    data, stated = np.sqrt(variance) * factor.rows(prior.intercept), prior.rows(center)
+    gaps = matrix - shares @ matrix
+    covariance = (gaps.T * shares) @ gaps
+    data, stated = np.sqrt(np.diag(covariance).mean()) * factor.rows(prior.intercept), prior.rows(center)
     if not prior.proper:
         design.require_determined(design.triangle(np.vstack([data, stated[:, :-1]])), center, prior)
     basis, _, believed = design.joint_basis(data, stated[:, :-1])
@@ -144,4 +156,6 @@ def problem(cases: Cases, prior: CoefficientPrior) -> Problem:
     for part in blocks(len(rows), _ROWS_AT_ONCE):
         np.matmul(design.centred(cases.X[part], center, prior.intercept), basis, out=rows[part])
     totals = (matrix[cases.label] * cases.weight[:, None]).T @ rows
-    return Problem(rows, cases.weight, matrix, totals, mean, precision, prior.proper, basis, center)
+    return Problem(
+        rows, cases.weight, matrix, totals, covariance, mean, precision, prior.proper, basis, center
+    )

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from scipy import stats
 
 from bayeszoo.analytic import importance
@@ -35,4 +34,4 @@ def test_a_poor_first_proposal_is_repaired():
 def test_tails_heavier_than_the_proposals_raise_a_doubt():
     found = sample(0, log_density=lambda x: stats.t.logpdf(x[:, 0], 0.3))
     assert "k-hat" in importance.doubts(found)[0]
-    assert found.weight.sum() == pytest.approx(1)
+    assert found.copies.sum() == 8000

@@ -6,6 +6,7 @@ from sklearn import linear_model
 from sklearn.datasets import load_iris
 
 import bayeszoo as bz
+from bayeszoo.analytic.logistic_regression import laplace
 from bayeszoo.models import logistic_regression
 from tests.densities import implied_log_density, natural_log_density
 from tests.supervised.support import mixed
@@ -196,6 +197,32 @@ def test_an_unreliable_reference_makes_the_verdict_inconclusive():
 def test_a_flat_prior_refuses_separation(method, x):
     with pytest.raises(bz.InputError, match="separate the classes"):
         bz.LogisticRegression(prior="flat", method=method).fit(np.c_[x], [0, 0, 1, 1])
+
+
+def test_many_uneven_classes_get_a_reliable_reference_that_stays_small(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 5))
+    y = rng.choice(12, 400, p=special.softmax(-np.log(np.arange(2, 14))))
+    model = bz.LogisticRegression(method="analytic", random_state=0).fit(X, y)
+    assert model.converged_
+    model.save(tmp_path / "model.nc")
+    assert (tmp_path / "model.nc").stat().st_size < 9000 * 8 * len(model.summary())
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_newtons_derivatives_and_single_precision_match_the_density(classes):
+    X, _, y = mixed(150, classes)
+    problem = bz.LogisticRegression(method="analytic").fit(X, y, np.arange(150) % 3 + 0.5)._problem
+    z, step = np.random.default_rng(0).normal(size=(2, *problem.totals.shape))
+    points = np.array([z - 1e-3 * step, z, z + 1e-3 * step, 1000 * z])
+    likelihood = laplace.log_likelihood(problem, points)
+    low, middle, high, _ = likelihood + problem.log_prior(points)
+    gradient, curvature = laplace._derivatives(problem, z)
+    assert gradient @ step.ravel() == pytest.approx((high - low) / 2e-3, rel=1e-5)
+    assert step.ravel() @ curvature @ step.ravel() == pytest.approx(
+        (2 * middle - low - high) / 1e-6, rel=1e-5
+    )
+    np.testing.assert_allclose(laplace.log_likelihood(problem, points, np.float32), likelihood, rtol=1e-5)
 
 
 def test_weights_are_frequencies():

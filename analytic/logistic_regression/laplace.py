@@ -1,20 +1,26 @@
 """Newton's method for the mode, and the weighted draws that start from it."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import reduce
+from typing import Any
 
 import numpy as np
 from scipy import linalg, special
 
 from bayeszoo.analytic import importance
+from bayeszoo.analytic.logistic_regression.predictive import averaged_probabilities
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.logistic_regression import Problem
 from bayeszoo.core.records import Array
 from bayeszoo.core.threads import blocks, thread_map
 
-_ESS = 20_000
+# The effective sample size to aim for: between these two, as many draws as take so many logits.
+_ESS, _USUAL_LOGITS = (3_000, 20_000), 4 * 10**8
 # Past any of these the sample stays smaller, and says so through its effective size.
-_MOST_DRAWS, _MOST_NUMBERS, _MOST_LOGITS = 120_000, 10**7, 4 * 10**8
-_CELLS_AT_ONCE = 2**15
+_MOST_DRAWS, _MOST_NUMBERS, _MOST_LOGITS = 120_000, 10**7, 4 * 10**9
+_CELLS_AT_ONCE = 2**17
+_PAIRS, _MOST_STEPS = 64, 5
 
 
 class Separated(InputError):
@@ -29,62 +35,76 @@ class Separated(InputError):
 
 def _log_partition(logits: Array) -> Array:
     """ln(1 + sum_k exp(logits[k])), overwriting logits (K - 1, ...)."""
-    if len(logits) == 1 and logits.max() < 700:
-        return np.log1p(np.exp(logits[0], out=logits[0]), out=logits[0])
+    if logits.max() < 75:  # The sum is finite even in single precision.
+        total, *others = np.exp(logits, out=logits)
+        for odds in others:
+            total += odds
+        return np.log1p(total, out=total)
     top = logits.max(axis=0, initial=0.0)
     logits -= top
     return top + np.log(np.exp(-top) + np.exp(logits, out=logits).sum(axis=0))
 
 
-def log_likelihood(problem: Problem, z: Array) -> Array:
-    """At points (S, K - 1, P)."""
-    first = problem.contrasts[0]
-    theta = (problem.contrasts[1:] - first) @ z
-    totals = problem.totals - np.outer(first, problem.weight @ problem.rows)
+def log_likelihood(problem: Problem, z: Array, dtype: Any = float) -> Array:
+    """At points (S, K - 1, P). Each row's term is computed in `dtype`."""
+    theta, points_at_once = problem.differences @ z, max(512 // z.shape[1], 4)
 
-    def partition(task: tuple[slice, slice]) -> Array:
-        points, rows, weight = (
-            theta[task[0]].swapaxes(0, 1).copy(),
-            problem.rows[task[1]],
-            problem.weight[task[1]],
-        )
-        flat, total = points.reshape(-1, points.shape[-1]), np.zeros(points.shape[1])
-        for part in blocks(len(rows), max(_CELLS_AT_ONCE // len(flat), 32)):
-            total += _log_partition((flat @ rows[part].T).reshape(*points.shape[:2], -1)) @ weight[part]
+    def partition(points: slice) -> Array:
+        own = theta[points].swapaxes(0, 1).astype(dtype, order="C")
+        flat, total = own.reshape(-1, own.shape[-1]), np.zeros(own.shape[1])
+        for part in blocks(len(weight), max(_CELLS_AT_ONCE // len(flat), 32)):
+            total += _log_partition((flat @ columns[:, part]).reshape(*own.shape[:2], -1)) @ weight[part]
         return total
 
-    shards = blocks(len(problem.rows), 2**15)
-    parts = thread_map(partition, [(points, shard) for shard in shards for points in blocks(len(z), 128)])
-    return np.tensordot(z, totals, 2) - np.concatenate(parts).reshape(len(shards), -1).sum(axis=0)
+    result = np.tensordot(z, problem.relative_totals, 2)
+    for shard in blocks(len(problem.rows), min(2**15, 2**22 // z.shape[2])):
+        columns, weight = problem.rows[shard].T.astype(dtype, order="C"), problem.weight[shard].astype(dtype)
+        result -= np.concatenate(thread_map(partition, blocks(len(z), points_at_once)))
+    return result
+
+
+def _gradient(problem: Problem, z: Array, expected: Array) -> Array:
+    """The log posterior's, (D,), given the sum (K - 1, P) of the rows by their probability of each later class."""
+    prior = problem.prior_precision * (z - problem.prior_mean)
+    return (problem.relative_totals - problem.differences.T @ expected - prior).ravel()
 
 
 def _derivatives(problem: Problem, z: Array) -> tuple[Array, Array]:
     """The log posterior's gradient (D,) and minus its Hessian (D, D)."""
-    contrasts, (count, size) = problem.contrasts, z.shape
-    theta = (contrasts @ z).T
+    theta, (count, size) = problem.contrasts @ z, z.shape
 
     def terms(shard: slice) -> tuple[Array, Array]:
+        """Both sums over the rows, for the logits against the first class."""
         expected, curvature = np.zeros_like(z), np.zeros((count, size, count, size))
         all_rows, all_weights = problem.rows[shard], problem.weight[shard]
         for part in blocks(len(all_rows), 2048):
             rows, weight = all_rows[part], all_weights[part]
-            p = special.softmax(theta.T @ rows.T, axis=0)
-            mean = contrasts.T @ p
-            expected += (mean * weight) @ rows
-            gaps = contrasts.T[:, :, None] - mean[:, None, :]
-            for a in range(count):
-                covariances = np.einsum("bkn,kn->bn", gaps[: a + 1], gaps[a] * p * weight)
-                for b in range(a + 1):
-                    curvature[a, :, b] += (rows.T * covariances[b]) @ rows
+            p = special.softmax(theta @ rows.T, axis=0)[1:]
+            expected += (p * weight) @ rows
+            for a, own in enumerate(p * (1 - p) * weight):
+                curvature[a, :, a] += (rows.T * own) @ rows
+            if count > 1:
+                scaled = ((p * np.sqrt(weight))[:, None] * rows.T).reshape(z.size, -1)
+                curvature -= (scaled @ scaled.T).reshape(curvature.shape) * (1 - np.eye(count))[
+                    :, None, :, None
+                ]
         return expected, curvature
 
     parts = thread_map(terms, blocks(len(problem.rows), max(2**14, len(problem.rows) // 4 + 1)))
-    gradient = (
-        problem.totals - sum(part[0] for part in parts) - problem.prior_precision * (z - problem.prior_mean)
-    )
-    curvature = np.reshape(sum(part[1] for part in parts), (z.size, z.size))
+    expected, curvature = (reduce(np.add, sums) for sums in zip(*parts, strict=True))
+    differences = problem.differences
+    curvature = np.einsum("ac,aibj,bd->cidj", differences, curvature, differences, optimize=True)
+    curvature = curvature.reshape(z.size, z.size)
     curvature[np.diag_indices(z.size)] += np.tile(problem.prior_precision, count)
-    return gradient.ravel(), curvature
+    return _gradient(problem, z, expected), curvature
+
+
+def _shortened(height: Callable[[Array], float], z: Array, step: Array, gain: float) -> Array:
+    """Halve a step until it climbs by a quarter of the `gain` that its first slope promises."""
+    start = height(z)
+    while height(z + step) < start + gain / 4 - 1e-12 * abs(start):
+        step, gain = step / 2, gain / 2
+    return step
 
 
 def mode(problem: Problem) -> tuple[Array, Array]:
@@ -107,11 +127,7 @@ def mode(problem: Problem) -> tuple[Array, Array]:
             if not problem.proper and np.abs(problem.rows @ step.T).max() > 0.1:
                 break
             return z + step, lower
-        if gain > 1e-3:
-            start = height(z)
-            while height(z + step) < start + 1e-4 * (gradient @ step.ravel()) - 1e-12 * abs(start):
-                step /= 2
-        z = z + step
+        z = z + (_shortened(height, z, step, gain) if gain > 1e-3 else step)
     raise Separated
 
 
@@ -124,20 +140,44 @@ def maximum_likelihood(problem: Problem) -> Array:
     return np.full_like(problem.totals, np.nan)
 
 
+def _towards_mean(problem: Problem, peak: Array, root: Array, rng: np.random.Generator) -> Array:
+    """Move Laplace's Gaussian, with the `root` (D, D), up its average log density: the variational bound.
+
+    In many dimensions, skew puts the mean so far from the mode that few draws around the mode count.
+    """
+    offsets = (rng.standard_normal((_PAIRS, peak.size)) @ root.T).reshape(_PAIRS, *peak.shape)
+    offsets, z = np.concatenate([offsets, -offsets]), peak
+
+    def height(z: Array) -> float:
+        return float(np.mean(log_likelihood(problem, z + offsets) + problem.log_prior(z + offsets)))
+
+    for _ in range(_MOST_STEPS):
+        p = averaged_probabilities(problem.rows, problem.differences @ (z + offsets))
+        pull = _gradient(problem, z, (p[1:] * problem.weight) @ problem.rows) @ root
+        if pull @ pull < 0.02:
+            break
+        z = z + _shortened(height, z, (root @ pull).reshape(z.shape), pull @ pull)
+    return z
+
+
 def posterior(problem: Problem, rng: np.random.Generator) -> importance.Sample:
-    """Weighted draws of `intercept` and `coef`. Under a proper prior their normaliser is the evidence."""
+    """The importance sample of `intercept` and `coef`."""
     peak, lower = mode(problem)
+    root = linalg.solve_triangular(lower, np.eye(peak.size), lower=True).T
+    # Rounding acts as noise in the log weights. While that stays near 0.03, it costs a thousandth of the draws.
+    magnitude = problem.weight.sum() + np.abs(problem.relative_totals * peak).sum()
+    dtype, logits = np.float32 if magnitude < 5e5 else float, len(problem.rows) * len(peak)
 
     def log_density(points: Array) -> Array:
         z = points.reshape(-1, *peak.shape)
-        return log_likelihood(problem, z) + problem.log_prior(z)
+        return log_likelihood(problem, z, dtype) + problem.log_prior(z)
 
     return importance.sample(
         log_density,
         lambda points: problem.variables(points.reshape(-1, *peak.shape)),
-        peak.ravel(),
-        linalg.solve_triangular(lower, np.eye(peak.size), lower=True).T,
+        _towards_mean(problem, peak, root, rng).ravel(),
+        root,
         rng,
-        _ESS,
-        min(_MOST_DRAWS, _MOST_NUMBERS // peak.size, _MOST_LOGITS // (len(problem.rows) * len(peak))),
+        float(np.clip(_USUAL_LOGITS / logits, *_ESS)),
+        min(_MOST_DRAWS, _MOST_NUMBERS // peak.size, _MOST_LOGITS // logits),
     )

@@ -5,11 +5,11 @@ from scipy import special
 
 from bayeszoo.core import design
 from bayeszoo.core.records import Array, Draws
-from bayeszoo.core.threads import blocks
+from bayeszoo.core.threads import blocks, thread_map
 
 # Below this sd of the logits, the second-order expansion errs by less than 4,000 draws' Monte Carlo error.
 _NARROW = 0.3
-_CELLS_AT_ONCE = 2**16
+_CELLS_AT_ONCE, _DRAWS_AT_ONCE = 2**17, 128
 
 
 class Predictive:
@@ -44,22 +44,30 @@ class Predictive:
         pulled = np.einsum("abn,bn->an", covariance, p)
         variance = np.einsum("aan->an", covariance) - 2 * pulled + np.sum(p * pulled, axis=0)
         result = special.log_softmax(result + variance / 2, axis=0)
-        wide = np.flatnonzero(variance.max(axis=0) > _NARROW**2)
-        if wide.size:
-            draws = self.theta.transpose(1, 2, 0).copy()
-            for part in blocks(len(wide), max(_CELLS_AT_ONCE // draws[:, 0].size, 1)):
-                result[:, wide[part]] = _averaged(rows[wide[part]] @ draws)
+        if (wide := np.flatnonzero(variance.max(axis=0) > _NARROW**2)).size:
+            result[:, wide] = np.log(averaged_probabilities(rows[wide], self.theta))
         return result
 
 
-def _averaged(logits: Array) -> Array:
-    """ln mean softmax (K, n) of logits (K - 1, n, S) against the first class. Nothing underflows to zero."""
+def averaged_probabilities(rows: Array, theta: Array) -> Array:
+    """The mean softmax (K, n) of rows (n, P), under draws (S, K - 1, P) of the logits against the first class."""
+    count, size = theta.shape[1:]
+    batches = [theta[part].T.reshape(size, -1) for part in blocks(len(theta), _DRAWS_AT_ONCE)]
+
+    def total(part: slice) -> Array:
+        own = rows[part]
+        return np.sum([_summed_softmax((own @ b).reshape(len(own), count, -1)) for b in batches], axis=0)
+
+    parts = blocks(len(rows), max(_CELLS_AT_ONCE // batches[0].shape[1], 4))
+    return np.concatenate(thread_map(total, parts)).T / len(theta)
+
+
+def _summed_softmax(logits: Array) -> Array:
+    """The sum (n, K) over the draws, overwriting logits (n, K - 1, S). Nothing underflows to zero."""
     first = 1.0
-    if logits.max() > 600:
-        top = logits.max(axis=0, initial=0.0)
-        logits -= top
-        first = np.exp(-np.minimum(top, 600))
-    odds = np.exp(np.maximum(logits, -600, out=logits), out=logits)
-    share = 1 / (first + odds.sum(axis=0))
-    totals = np.vstack([np.sum(first * share, axis=-1), np.vecdot(odds, share)])
-    return np.log(totals / logits.shape[-1])
+    if logits.max() > 600 or logits.min() < -600:
+        top = logits.max(axis=1, initial=0.0)
+        first, logits = np.exp(-np.minimum(top, 600)), np.maximum(logits - top[:, None], -600)
+    odds = np.exp(logits, out=logits)
+    share = 1 / (first + odds.sum(axis=1))
+    return np.column_stack([np.sum(first * share, axis=-1), np.matvec(odds, share)])

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 #: The most numbers in a design matrix, of which a fit holds up to three copies: 1.6 GB each.
 MAX_DESIGN_SIZE = 200_000_000
-_PREDICTIVE_DRAWS = 4_000
 
 
 class LogisticRegression(Regression, Classifier):
@@ -66,13 +65,8 @@ class LogisticRegression(Regression, Classifier):
         random_state: Seed = None,
     ) -> None:
         self.fit_intercept, self.formula, self.prior, self.missing = fit_intercept, formula, prior, missing
-        self.method, self.draws, self.tune, self.chains, self.random_state = (
-            method,
-            draws,
-            tune,
-            chains,
-            random_state,
-        )
+        self.method, self.draws, self.tune, self.chains = method, draws, tune, chains
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """X is (n, p), with numbers, text or categories, and y holds each row's class, (n,)."""
@@ -208,12 +202,8 @@ class LogisticRegression(Regression, Classifier):
         notes = self._prior_notes(
             self.prior_, sd if len(classes) == 2 else sd / np.sqrt(1 - 1 / len(classes))
         )
-        return Description(
-            self._data_in_words(),
-            (model, *filter(None, [self.formula])),
-            self._prior_in_words(self.prior_),
-            notes,
-        )
+        lines = model, *filter(None, [self.formula])
+        return Description(self._data_in_words(), lines, self._prior_in_words(self.prior_), notes)
 
     # New rows.
 
@@ -223,7 +213,8 @@ class LogisticRegression(Regression, Classifier):
 
     def _scorer(self) -> Callable[[Table], Array]:
         if self.trace_ is None:
-            draws, mean = self.solution_.thinned(_PREDICTIVE_DRAWS), self.solution_.mean
+            draws = self.solution_.take(slice(None, None, 2))
+            mean = {name: marginals.mean() for name, marginals in self.solution_.marginals.items()}
         else:
             draws, mean = self._with_coef(self._posterior_draws()), self._with_coef(self._posterior_mean())
         predictive = logistic_regression.Predictive(draws, self.center_, mean)

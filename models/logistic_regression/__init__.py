@@ -31,19 +31,22 @@ def _declare(totals: Any, differences: Any, tiled: Any, mean: Any, precision: An
 
 def target(problem: Problem) -> Target:
     """The posterior must be proper."""
-    first, shape = problem.contrasts[0], problem.totals.shape
+    shape = problem.totals.shape
+    # The prior treats all directions among the contrasts alike, so they can follow the classes' uneven shares.
+    variances, turn = np.linalg.eigh(problem.class_covariance)
     mean, precision = (np.broadcast_to(a, shape) for a in (problem.prior_mean, problem.prior_precision))
     data = {
-        "totals": problem.totals - np.outer(first, problem.weight @ problem.rows),
-        "differences": problem.contrasts[1:] - first,
+        "totals": turn.T @ problem.relative_totals,
+        "differences": problem.differences @ turn,
         "tiled": tiles(problem.rows, problem.weight),
         "mean": mean,
         "precision": precision,
         "constant": np.asarray(problem.log_prior(mean)),
     }
+    spread = np.maximum(precision, variances[:, None] / variances.mean()) ** -0.5
     # Chains start around zero, or around the prior's mean where the prior outweighs the data.
-    start = {"z": (np.where(precision > 0.999, mean, 0.0), np.ones(shape))}
-    return Target(_declare, data, start, lambda free: problem.variables(free["z"]))
+    start = {"z": (np.where(precision > 0.999, mean, 0.0), spread)}
+    return Target(_declare, data, start, lambda free: problem.variables(turn @ free["z"]))
 
 
 def model(prior: CoefficientPrior, cases: Cases, rows: Rows) -> pm.Model:

@@ -71,9 +71,10 @@ def _log_partition(z: Array, differences: Array, tiled: Array, gradient: Array) 
                 total[i] += logit[k, i]
         for i in range(width):
             value += tile[size, i] * (top[i] + log_positive(total[i]))
+            total[i] = tile[size, i] / total[i]
         for k in range(classes):
             for i in range(width):
-                logit[k, i] *= tile[size, i] / total[i]
+                logit[k, i] *= total[i]
             for j in range(0, whole, 4):
                 a = b = c = d = 0.0
                 for i in range(width):

@@ -75,8 +75,8 @@ def test_forgotten_weights_in_the_logistic_reference(monkeypatch):
     planted(
         monkeypatch,
         laplace.importance,
-        "sample",
-        after=lambda s: replace(s, weight=np.full_like(s.weight, 1 / len(s.weight))),
+        "summarise",
+        before=lambda draws, weight, k_hat: (draws, np.full_like(weight, 1 / len(weight)), k_hat),
     )
     assert_caught(bz.LogisticRegression(), NUMBERS, KIND)
 
