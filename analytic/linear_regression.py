@@ -201,12 +201,6 @@ def leverage(fit: Posterior, X: Array) -> Array:
     return np.einsum("ij,ij->i", whitened, whitened)
 
 
-def coverage(statistics: Factor, fit: Posterior) -> float:
-    """How often a 90% interval covers, if the fit is least squares but for its degrees of freedom."""
-    spare = statistics.count - len(fit.mean)
-    return float(2 * special.stdtr(spare, special.stdtrit(fit.dof, 0.95)) - 1)
-
-
 def leave_one_out(fit: Posterior, X: Array, y: Array) -> Array:
     """ln p(y_i | all other rows) (n,) for rows that the fit has seen, under the same prior.
 

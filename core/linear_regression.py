@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special
 
 from bayeszoo.core import design
 from bayeszoo.core.design import CoefficientPrior, Factor
@@ -174,6 +174,11 @@ def _scaled(
     kept = 1 / (1 + ratio * information)
     residual, left = unexplained + along**2 @ kept**2, free - len(along) + kept.sum()
     noise = max(residual / left, 1 / _MOST_SIGNAL) if residual > 0 and left > 0 else 1.0
+    if free > len(along):
+        # It also overstates how well that estimate is known. So the scale grows until a 90% interval is as wide
+        # as under the spare rows' Student-t.
+        own, claimed = special.stdtrit([max(left, 1), statistics.count + 2 * _SHAPE], 0.95)
+        noise *= (own / claimed) ** 2
     shortfall = statistics.count * noise - unexplained - along**2 @ kept if residual > 0 else 0.0
     return Prior(coefficients, _SHAPE, float((_SHAPE * noise + max(shortfall, 0.0) / 2) * unit**2))
 

@@ -62,13 +62,8 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
     ) -> None:
         self.noise_variance, self.fit_intercept, self.formula = noise_variance, fit_intercept, formula
         self.prior, self.missing = prior, missing
-        self.method, self.draws, self.tune, self.chains, self.random_state = (
-            method,
-            draws,
-            tune,
-            chains,
-            random_state,
-        )
+        self.method, self.draws, self.tune, self.chains = method, draws, tune, chains
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """X is (n, p), with numbers, text or categories, and y is (n,)."""
@@ -89,7 +84,7 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
             {"X": diabetes.data[["age", "bmi", "bp", "s5"]], "y": diabetes.target.rename("progress")},
         )
 
-    # Statistics: the factor of the numbers, an indicator for every level, and y.
+    # Reading. The statistics are the factor of the numbers, an indicator for every level, and y.
 
     def _read_target(self, batch: Batch, known: Coords) -> tuple[Array, Coords]:
         y = self._response(batch).column("y")
@@ -179,20 +174,17 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
     @property
     def coef_(self) -> Array:
         """The posterior mean of the coefficients, (p,)."""
-        return self._centre()["coef"]
+        return linear_regression.location(self._fitted())["coef"]
 
     @property
     def intercept_(self) -> float:
         """The posterior mean of the intercept; 0 without one."""
-        return float(self._centre().get("intercept", 0.0))
+        return float(linear_regression.location(self._fitted()).get("intercept", 0.0))
 
     @property
     def spread_(self) -> Array:
         """The sd (p,) of each column of the design."""
         return self._factor.spread(True)[:-1]
-
-    def _centre(self) -> Draws:
-        return linear_regression.location(self._fitted())
 
     @property
     def posterior_(self) -> Any:
@@ -221,34 +213,23 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
         sd = design.norms(fit.factor.T)[int(fit.intercept) :] * (np.sqrt(fit.noise) if known else 1.0)
         notes = self._prior_notes(prior.coefficients, sd)
         if not known and self._factor.count <= len(fit.mean):
-            notes += ("With no more rows than coefficients, sigma rests on the prior.",)
-        elif (
-            not known
-            and self.prior is None
-            and (cover := linear_regression.coverage(self._factor, fit)) < 0.87
-        ):
             notes += (
-                f"With so few rows beyond the coefficients, a 90% interval may cover as little as {cover:.0%}. "
-                "Those of prior='flat' are exact.",
+                "With no more rows than coefficients, sigma rests on the prior, and intervals may be too narrow.",
             )
-        return Description(
-            self._data_in_words(),
-            (
-                f"y ~ Normal({'intercept + ' * fit.intercept}x . coef, sd = sigma)",
-                *filter(None, [self.formula]),
-            ),
-            (*self._prior_in_words(prior.coefficients, "" if known else "sigma * "), noise),
-            notes,
+        model = (
+            f"y ~ Normal({'intercept + ' * fit.intercept}x . coef, sd = sigma)",
+            *filter(None, [self.formula]),
         )
+        lines = *self._prior_in_words(prior.coefficients, "" if known else "sigma * "), noise
+        return Description(self._data_in_words(), model, lines, notes)
 
     # New rows.
 
     def _moments(self, fit: Posterior, table: Table, noise: bool = True) -> Array:
         """The Student-t location and scale (n, 2) of new rows, or without `noise` of their expectations."""
         X, coef = self.design_.matrix(table), fit.mean[int(fit.intercept) :]
-        variance = fit.noise * (noise + linear_regression.leverage(fit, X)) + self.design_.unknown_variance(
-            table, coef
-        )
+        variance = fit.noise * (noise + linear_regression.leverage(fit, X))
+        variance += self.design_.unknown_variance(table, coef)
         return np.column_stack([linear_regression.expected(fit, X), np.sqrt(variance)])
 
     def predictive(self, X: Any, noise: bool = True) -> Any:
@@ -263,10 +244,8 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
         fit = self._fitted()
         if not return_std:
             return self._each_block(X, partial(self._line, linear_regression.location(fit)))
-        widening = np.array(
-            [1.0, linear_regression.student(fit.dof, 0.0, 1.0).std() if fit.dof > 2 else np.inf]
-        )
-        return tuple(self._each_block(X, lambda table: self._moments(fit, table) * widening).T)
+        widening = linear_regression.student(fit.dof, 0.0, 1.0).std() if fit.dof > 2 else np.inf
+        return tuple(self._each_block(X, lambda table: self._moments(fit, table) * [1.0, widening]).T)
 
     def predict_interval(self, X: Any, ci_prob: float = 0.89, noise: bool = True) -> tuple[Array, Array]:
         """The ends (n,) of each new row's equal-tailed interval; without `noise`, of the regression line's."""

@@ -7,7 +7,7 @@ import pytest
 import bayeszoo as bz
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(40, 2), (60, 25), (40, 40), (25, 60)])
+@pytest.mark.parametrize(("rows", "columns"), [(6, 3), (20, 15), (40, 2), (60, 25), (40, 40), (25, 60)])
 def test_predictive_intervals_cover(rows, columns):
     rng, covered = np.random.default_rng(0), []
     for _ in range(60):
@@ -18,16 +18,19 @@ def test_predictive_intervals_cover(rows, columns):
     assert np.mean(covered) == pytest.approx(0.9, abs=4 * np.std(covered) / np.sqrt(len(covered)))
 
 
-def test_the_report_states_the_coverage_of_a_fit_with_few_spare_rows():
-    rng, covered = np.random.default_rng(0), []
-    for _ in range(100):
-        X = rng.normal(size=(106, 3))
-        y = X @ rng.normal(0, 5, 3) + rng.normal(size=106)
-        low, high = (model := bz.LinearRegression().fit(X[:6], y[:6])).predict_interval(X[6:], 0.9)
-        covered.append(np.mean((low < y[6:]) & (y[6:] < high)))
-    assert "may cover as little as 80%" in model._describe().notes[-1]
-    assert np.mean(covered) == pytest.approx(0.8, abs=4 * np.std(covered) / np.sqrt(len(covered)))
-    assert not bz.LinearRegression(prior="flat").fit(X[:6], y[:6])._describe().notes
+@pytest.mark.parametrize(("rows", "columns"), [(5, 3), (6, 3), (20, 15)])
+def test_with_few_spare_rows_a_90_percent_interval_is_that_of_least_squares(rows, columns):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows + 20, columns))
+    y = X @ rng.normal(0, 100, columns) + rng.normal(size=len(X))
+    default, exact = (
+        np.ptp(
+            bz.LinearRegression(prior=prior).fit(X[:rows], y[:rows]).predict_interval(X[rows:], 0.9), axis=0
+        )
+        for prior in (None, "flat")
+    )
+    # The intercept's prior has a hundredth of a row's weight.
+    np.testing.assert_allclose(default, exact, rtol=0.01)
 
 
 def test_intervals_include_the_intercepts_uncertainty():
