@@ -7,7 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +50,19 @@ def fresh(code: str, cold: bool = False) -> Run:
     except ValueError:
         result = None
     return Run(seconds, int(kilobytes) / 1024, result)
+
+
+@contextmanager
+def cluster(workers: int) -> Iterator[Any]:
+    """A client, as the active scheduler, of so many worker processes with one thread each."""
+    from distributed import LocalCluster
+
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "env": {"LOKY_MAX_CPU_COUNT": "1"}}
+    with (
+        LocalCluster(n_workers=workers, threads_per_worker=1, **settings) as local,
+        local.get_client() as client,
+    ):
+        yield client
 
 
 def least_ess(idata: Any, names: list[str] | None = None) -> float:

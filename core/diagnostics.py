@@ -157,11 +157,16 @@ def quantity_blocks(series: Array) -> list[slice]:
     return blocks(len(series), max(1, 65_536 // (series.shape[1] * series.shape[2])))
 
 
-def diagnose(series: Array) -> Diagnostics:
-    """Rank-normalised R-hat, bulk and tail effective sample sizes, and the standard error of the mean."""
+def diagnose(series: Array, originals: Array | None = None) -> Diagnostics:
+    """Rank-normalised R-hat, bulk and tail effective sample sizes, and the standard error of the mean.
+
+    `originals` gives for each quantity the one that it repeats, or itself. Only those are worked on.
+    """
+    chosen, back = np.unique(np.arange(len(series)) if originals is None else originals, return_inverse=True)
 
     def run(block: slice) -> Array:
         with np.errstate(all="ignore"):
-            return _diagnose(series[block])
+            return _diagnose(series[chosen[block]])
 
-    return Diagnostics(*np.concatenate(thread_map(run, quantity_blocks(series)), axis=1))
+    found = thread_map(run, quantity_blocks(series[: len(chosen)]))
+    return Diagnostics(*np.concatenate(found, axis=1)[:, back])

@@ -12,6 +12,7 @@ A mean is sampled as its offset from a fixed anchor, z = L' W^-1 (mu - anchor), 
 the two form when rows are few.
 """
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from bayeszoo.core.errors import InputError
 from bayeszoo.core.gaussian import GaussianPrior, Moments, from_blocks, has_correlations
 from bayeszoo.core.matrices import diagonal, is_positive_definite, log_det
 from bayeszoo.core.records import Array, Draws
+from bayeszoo.core.threads import blocks, thread_map
 from bayeszoo.models.nuts import Target
 from bayeszoo.models.rows import Rows
 
@@ -101,8 +103,8 @@ def target(prior: GaussianPrior, data: Moments) -> Target:
     start = {"z": (np.zeros(count.size), np.maximum(count, kappa) ** -0.5)}
 
     def means(root: Array, z: Array) -> Array:
-        offset = np.matvec(root, z.reshape(z.shape[:2] + distance.shape))
-        return anchor + offset.reshape(z.shape[:2] + anchor.shape)
+        offset = np.matvec(root, z.reshape(z.shape[:-1] + distance.shape))
+        return anchor + offset.reshape(z.shape[:-1] + anchor.shape)
 
     if prior.known:
         arrays = {
@@ -116,7 +118,9 @@ def target(prior: GaussianPrior, data: Moments) -> Target:
         return Target(declare, arrays, start, lambda free: {"mu": means(W, free["z"])})
 
     below, left = np.tril_indices(d, -1)
-    place = np.zeros(W.shape, dtype=np.int64)  # Where each entry of L lies among the sampled numbers.
+    place = np.full(
+        W.shape, -1
+    )  # Where each entry of L lies among the sampled numbers, which a zero follows.
     place[..., range(d), range(d)] = np.arange(s.size).reshape(s.shape)
     place[..., below, left] = s.size + np.arange(s[..., below].size).reshape(s[..., below].shape)
     row, column = np.tril_indices(d)
@@ -139,10 +143,18 @@ def target(prior: GaussianPrior, data: Moments) -> Target:
     start["lower"] = (np.zeros(s[..., below].size), spread[..., below].ravel())
 
     def finish(free: Draws) -> Draws:
-        entries = np.concatenate([np.exp(free["squares"] / 2), free["lower"]], axis=2)
-        L = np.tril(entries[:, :, place])
-        root = W @ np.linalg.inv(L).mT if d > 1 else W / L
-        return {"mu": means(root, free["z"]), "cov": from_blocks(prior.covariance_type, root @ root.mT)}
+        chains, draws = free["z"].shape[:2]
+        mu, cov = np.empty((chains, draws, *anchor.shape)), np.empty((chains, draws, *W.shape))
+
+        def fill(at: tuple[int, slice]) -> None:
+            diagonals = np.exp(free["squares"][at] / 2)
+            entries = np.hstack([diagonals, free["lower"][at], np.zeros((len(diagonals), 1))])
+            L = entries.take(place, axis=1)
+            root = W @ np.linalg.inv(L).mT if d > 1 else W / L
+            mu[at], cov[at] = means(root, free["z"][at]), root @ root.mT
+
+        thread_map(fill, product(range(chains), blocks(draws, 2**16 // W.size + 1)))
+        return {"mu": mu, "cov": from_blocks(prior.covariance_type, cov)}
 
     arrays = {name: values.ravel() for name, values in arrays.items()} | {"constant": np.array(constant)}
     return Target(_declare_flat if flat else _declare, arrays, start, finish)

@@ -17,6 +17,8 @@ from bayeszoo.models.compiler import Density, compile_density
 
 #: After divergences a run is repeated with the next, more careful, acceptance rate.
 ACCEPTANCE_RATES = (0.8, 0.95, 0.995)
+#: A tail that is hardly longer than the spread needs no drawing in, which costs five more logs and exps.
+_LEAST_STRETCH = 0.5
 _STATS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -106,7 +108,8 @@ def sample(target: Target, sampling: Sampling, **options: Any) -> Trace:
     centre = flattened(lambda name: target.start[name][0])
     spread = flattened(lambda name: target.start[name][1])
     lower, upper = (flattened(lambda name, k=k: target.tails.get(name, (0, 0))[k]) for k in (0, 1))
-    frame = np.column_stack([centre, spread, lower / spread - 1, upper / spread - 1])
+    stretch = np.column_stack([lower, upper]) / spread[:, None] - 1
+    frame = np.column_stack([centre, spread, np.where(stretch > _LEAST_STRETCH, stretch, 0)])
     sampling.require_room(centre.size)
     if not centre.size:  # Such as the shares of a single category.
         size = (sampling.chains, sampling.draws)

@@ -17,9 +17,6 @@ from bayeszoo.core.trace import MAX_TRACE_SIZE
 from bayeszoo.estimators.base import Estimator
 from bayeszoo.registry import concept_of
 
-#: Draws a chain at the first look. With four chains of NUTS that is an effective size of about 4,000.
-FIRST_DRAWS = 3000
-
 
 def check(
     model: Estimator, *args: Any, idata: Any = None, names: Mapping[str, str] | None = None, **kwargs: Any
@@ -87,7 +84,7 @@ def judge(
     chains = reference._sampling().chains
     steps = MAX_TRACE_SIZE // (chains * max(len(reference._layout.quantities), 1))
     most = min(max(steps - (reference.tune or 1000), 100), reference._most_check_draws)
-    draws = reference.draws or min(FIRST_DRAWS * 4 // max(chains, 4), most)
+    draws = reference.draws or min(reference._first_check_draws * 4 // max(chains, 4), most)
     looks = LOOKS if trace is None and reference.draws is None else 1
     for look in range(1, looks + 1):
         sampled = reference._twin(trace, method=sampler, draws=draws, random_state=int(rng.integers(2**31)))

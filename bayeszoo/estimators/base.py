@@ -93,6 +93,8 @@ class Estimator(BaseEstimator):
     doubts_: tuple[str, ...]
 
     _default_tune: ClassVar = {"nuts": 400, "gibbs": 200}
+    #: Draws a chain at a check's first look. With four chains of NUTS that is an effective size of about 4,000.
+    _first_check_draws: ClassVar[int] = 3000
     #: The most draws a chain that a check grows to.
     _most_check_draws: ClassVar[int] = 60_000
     #: Whether `fit` leaves the rows of Dask collections on their workers. The CLI then offers --scheduler.
@@ -214,7 +216,7 @@ class Estimator(BaseEstimator):
         size = next(iter(trace.draws.values())).shape[:2]
         self.trace_ = replace(trace, draws=self._layout.shaped(trace.draws, size))
         series = self._series()
-        self.diagnostics_ = diagnose(series)
+        self.diagnostics_ = diagnose(series, self._layout.originals)
         self.doubts_ += convergence_doubts(trace, series, self.diagnostics_, self._layout.quantities)
 
     def _warned(self) -> Self:

@@ -56,13 +56,19 @@ class Layout:
         return pd.Index(rows)
 
     @cached_property
+    def originals(self) -> Array:
+        """Each quantity's position or, below the diagonal of a symmetric matrix, that of its mirror image."""
+        parts, start = [], 0
+        for name, dims in self.variables.items():
+            places = np.arange(start, start := start + self.size(name)).reshape(self.shape(name))
+            symmetric = len(dims) > 1 and dims[-1] == dims[-2] + MIRROR
+            parts.append(np.ravel(np.minimum(places, places.mT) if symmetric else places))
+        return np.concatenate(parts)
+
+    @cached_property
     def distinct(self) -> Array:
         """The positions of the quantities, less the lower triangles of symmetric matrices."""
-        masks = []
-        for name, dims in self.variables.items():
-            mask = np.ones(self.shape(name), dtype=bool)
-            masks.append(np.triu(mask) if len(dims) > 1 and dims[-1] == dims[-2] + MIRROR else mask)
-        return np.flatnonzero(np.concatenate([mask.ravel() for mask in masks]))
+        return np.unique(self.originals)
 
     def shaped(self, values: Draws, leading: tuple[int, ...]) -> Draws:
         return {name: np.reshape(values[name], leading + self.shape(name)) for name in self.variables}

@@ -14,8 +14,8 @@ def members(group: Array) -> list[tuple[int, Array]]:
 
 
 def _apply(matrices: Array, rows: Array) -> Array:
-    """One group's blocks (S, B, d, d) times its rows (S, n, D)."""
-    return rows @ matrices[:, 0].mT if matrices.shape[-1] > 1 else rows * matrices[:, None, :, 0, 0]
+    """One group's blocks (S, B, d, d) times its rows, which stand as columns (S, D, n)."""
+    return matrices[:, 0] @ rows if matrices.shape[-1] > 1 else matrices[..., 0] * rows
 
 
 def log_likelihood(mu: Array, blocks: Array, X: Array, group: Array) -> Array:
@@ -25,8 +25,8 @@ def log_likelihood(mu: Array, blocks: Array, X: Array, group: Array) -> Array:
     inverse, result = np.linalg.inv(root), np.empty((len(mu), len(X)))
     for g, rows in members(group):
         block = g % blocks.shape[1]
-        white = _apply(inverse[:, block], X[rows] - mu[:, g, None])
-        result[:, rows] = constant[:, block, None] - np.vecdot(white, white) / 2
+        white = _apply(inverse[:, block], np.ascontiguousarray(X[rows].T) - mu[:, g, :, None])
+        result[:, rows] = constant[:, block, None] - np.einsum("sdn,sdn->sn", white, white) / 2
     return result
 
 
@@ -35,5 +35,5 @@ def simulate(mu: Array, blocks: Array, group: Array, rng: np.random.Generator) -
     root = np.linalg.cholesky(blocks)
     result = rng.standard_normal((len(mu), len(group), mu.shape[2]))
     for g, rows in members(group):
-        result[:, rows] = mu[:, g, None] + _apply(root[:, g % blocks.shape[1]], result[:, rows])
+        result[:, rows] = mu[:, g, None] + _apply(root[:, g % blocks.shape[1]], result[:, rows].mT).mT
     return result

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+import bayeszoo as bz
 from bayeszoo.core.diagnostics import diagnose
 
 
@@ -26,3 +27,10 @@ def test_constant_short_and_infinite_series_have_no_diagnosis():
     noise = np.random.default_rng(0).normal(size=(1, 4, 100))
     for series in (np.ones((1, 4, 100)), noise[..., :5], np.where(noise > 2, np.inf, noise)):
         assert np.isnan(diagnose(series).ess_bulk).all()
+
+
+def test_both_halves_of_a_covariance_get_their_own_draws_diagnosis():
+    rows = np.random.default_rng(0).normal(size=(60, 3))
+    model = bz.Gaussian(method="nuts", random_state=0).fit(rows, groups=np.arange(60) % 2)
+    for name, values in vars(diagnose(model._series())).items():
+        assert model.summary()[name].to_numpy() == pytest.approx(values)
