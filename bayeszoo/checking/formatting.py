@@ -20,21 +20,15 @@ def _cell(column: str, value: Any, spread: float) -> str:
         return f"{value:,.0f}"
     if column in ("z", "r_hat"):
         return f"{value:.1f}" if column == "z" else f"{value:.3f}"
-    if (column in _LOCATIONS or column.startswith("eti")) and 0 < spread < math.inf and value:
+    if (column in _LOCATIONS or column.startswith(("eti", "89%"))) and 0 < spread < math.inf and value:
         # Enough digits to show a hundredth of an sd, however far from zero the value lies.
         digits = min(max(math.floor(math.log10(abs(value))) - math.floor(math.log10(spread)) + 3, 2), 16)
-        return (
-            f"{value:#.{digits}g}".replace(".e", "e").removesuffix(".")
-            if abs(value) < 10**digits
-            else f"{value:,.0f}"
-        )
-    return (
-        f"{value:,.0f}"
-        if 1e3 <= abs(value) < 1e12
-        else f"{value:.4g}"
-        if column not in _SPREADS
-        else f"{value:.3g}"
-    )
+        if abs(value) >= 10**digits:
+            return f"{value:,.0f}"
+        return f"{value:#,.{digits}g}".replace(".e", "e").removesuffix(".")
+    if 1e3 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value:.3g}" if column in _SPREADS else f"{value:.4g}"
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:

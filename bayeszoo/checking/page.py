@@ -31,6 +31,14 @@ def _table(table: pd.DataFrame) -> dict[str, Any]:
     }
 
 
+def _results(report: Report) -> dict[str, pd.DataFrame]:
+    """The concept's own tables, or else the reference's summary."""
+    if report.tables:
+        return report.tables
+    summary = report.reference.summary().iloc[:, :4].set_axis(["mean", "sd", "89% from", "89% to"], axis=1)
+    return {"Estimates": summary[summary.index.isin(report.table.index)]}
+
+
 def _section(report: Report, example: Example | None) -> dict[str, Any]:
     plots = []
     with progress.task("Drawing the plots", len(report.plots)) as update:
@@ -42,6 +50,7 @@ def _section(report: Report, example: Example | None) -> dict[str, Any]:
                     "caption": plot.caption,
                     "svg": b64encode(image).decode(),
                     "width": width,
+                    "diagnostic": plot.diagnostic,
                 }
             )
             update(len(plots))
@@ -50,7 +59,7 @@ def _section(report: Report, example: Example | None) -> dict[str, Any]:
         "example": example,
         "concept": report.concept or concept_of(report.reference),
         "table": _table(report.table),
-        "tables": {title: _table(table) for title, table in report.tables.items()},
+        "tables": {title: _table(table) for title, table in _results(report).items()},
         "plots": plots,
     }
 

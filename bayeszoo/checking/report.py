@@ -41,6 +41,8 @@ class Report:
     supplied: bool = False
     #: What the page is about, where that is not the reference's own concept.
     concept: Concept | None = None
+    #: The name of the file that the data came from, for the page.
+    source: str | None = None
 
     @classmethod
     def of(

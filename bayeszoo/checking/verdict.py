@@ -101,7 +101,7 @@ def decide(found: Differences, doubts: tuple[str, ...] = (), last: bool = True) 
     if doubts:
         return Decision(INCONCLUSIVE, " ".join(doubts), table, tests, growth)
     if worst.verdict == AGREE:
-        what = table.index[0] if len(table) == 1 else f"all {len(table):,} quantities"
+        what = " and ".join(map(str, table.index)) if len(table) <= 2 else f"all {len(table):,} quantities"
         draws = f", from at least {ess:,.0f} effective draws" if np.isfinite(ess) else ""
         return Decision(AGREE, f"The sampler matches the reference on {what}{draws}.", table, tests, growth)
     if np.isnan(worst.ess):

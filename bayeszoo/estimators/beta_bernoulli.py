@@ -160,6 +160,11 @@ class BetaBernoulli(PoolingEstimator):
     def _variables(self) -> dict[str, tuple[str, ...]]:
         return {"p": self._dims()}
 
+    def _outcome_labels(self, rows: Encoded) -> Labels:
+        if rows.given is not None:
+            return ()
+        return ("no", "yes") if self.success is None else (f"not {self.success}", self.success)
+
     def _solve(self) -> Dirichlet:
         return dirichlet_multinomial.update(self.prior_, self.tally_.statistics)
 

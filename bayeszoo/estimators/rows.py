@@ -16,7 +16,7 @@ from bayeszoo.core.threads import blocks, thread_map
 from bayeszoo.core.trace import MAX_TRACE_SIZE
 from bayeszoo.estimators.base import Estimator
 from bayeszoo.estimators.inputs import Batch
-from bayeszoo.estimators.labels import Coords
+from bayeszoo.estimators.labels import Coords, Labels
 from bayeszoo.estimators.layout import as_index
 
 if TYPE_CHECKING:
@@ -99,6 +99,10 @@ class RowEstimator(Estimator):
     def _observed(self, rows: Encoded) -> tuple[str, tuple[str, ...]]:
         """The observed variable's name, and its dimensions after "row"."""
         return "y", ()
+
+    def _outcome_labels(self, rows: Encoded) -> Labels:
+        """What the outcomes 0, 1, ... stand for, if they are not counts."""
+        return rows.coords.get("category", rows.coords.get("class", ()))
 
     def _exact_leave_one_out(self, rows: Encoded) -> Array | None:
         """ln p(row | the other rows), where that has a closed form."""

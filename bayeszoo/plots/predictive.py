@@ -13,7 +13,7 @@ from bayeszoo.core.records import Array
 from bayeszoo.estimators.rows import Encoded, RowEstimator
 from bayeszoo.plots.style import DATA, SAMPLED, Plot, grid, plain
 
-_ROWS, _DRAWS, _COLUMNS, _FEW = 2000, 200, 6, 40
+_ROWS, _DRAWS, _COLUMNS, _FEW = 2000, 200, 4, 40
 
 
 def _some_rows(rows: Encoded, rng: np.random.Generator) -> Encoded:
@@ -68,16 +68,20 @@ def _figure(model: Any, rows: Encoded, kind: str) -> Figure:
         ax = collection.get_target(key, {})
         ax.set_title(plain(title))
         if kind in ("interval", "rootogram"):
-            ax.set(xlabel="row" if kind == "interval" else "", ylabel="" if kind == "interval" else "rows")
+            ax.set(xlabel="row" if kind == "interval" else "", ylabel="")
             ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        if kind == "rootogram":
+            shares = MaxNLocator(5).tick_values(0, ax.get_ylim()[1] / len(rows))[:-1]
+            ax.set_yticks(shares * len(rows), [f"{100 * share:g}%" for share in shares])
+            ax.set_ylabel("share of rows")
         if kind == "interval" and "group" in rows.coords and len(rows) <= 12:
             ax.set_xticks(range(len(rows)), [plain(rows.coords["group"][g], 12) for g in rows.group])
             ax.set_xlabel("")
-        classes = rows.coords.get("category", rows.coords.get("class", ()))
-        if kind == "rootogram" and not inner and classes:
+        if kind == "rootogram" and not inner and (classes := model._outcome_labels(rows)):
             ax.set_xticks(
                 range(len(classes)), [plain(label, 16) for label in classes], rotation=45 * (len(classes) > 4)
             )
+            ax.set_xlim(-0.5, len(classes) - 0.5)
     return collection.get_viz("figure")
 
 
@@ -91,7 +95,7 @@ def predictive_plots(model: Any) -> dict[str, Plot]:
         return {}
     if not rows.weight.sum():
         return {}
-    rows = _some_rows(rows, np.random.default_rng(model.seed_))
+    total, rows = rows.weight.sum(), _some_rows(rows, np.random.default_rng(model.seed_))
     try:
         whole = model._simulate(model._posterior_draws(2), rows, np.random.default_rng(0)).dtype.kind in "iu"
     except ValueError:  # Supplied draws may lie outside the support.
@@ -99,7 +103,7 @@ def predictive_plots(model: Any) -> dict[str, Plot]:
     if whole and rows.y.max() < _FEW and (len(rows) > _FEW or rows.y.max() <= 1 or not np.ndim(rows.given)):
         kind, caption = (
             "rootogram",
-            "How many rows have each outcome (black), and the fit's 89% intervals for that.",
+            "The share of rows with each outcome (black), and the fit's 89% intervals for that.",
         )
     elif len(rows) <= _FEW:
         kind, caption = "interval", "Each row's outcome (black), and the fit's 50% and 89% intervals for it."
@@ -109,5 +113,7 @@ def predictive_plots(model: Any) -> dict[str, Plot]:
             "kde" if smooth else "ecdf",
             "The data (black) among data sets simulated from the fit.",
         )
+    if total > _ROWS:
+        caption += f" It uses a random {_ROWS:,} of the {total:,.0f} rows."
     caption += " Unlike the verdict, this shows whether the model suits the data."
     return {"predictive": Plot("Posterior predictive check", caption, lambda: _figure(model, rows, kind))}

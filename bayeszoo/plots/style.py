@@ -19,6 +19,8 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 10,
+    # A fixed place spares Matplotlib from measuring every tick label to find one.
+    "axes.titley": 1.0,
     "axes.labelsize": 9,
     "xtick.labelsize": 8,
     "ytick.labelsize": 8,
@@ -52,19 +54,23 @@ def plain(label: object, most: int = 44) -> str:
 
 
 def grid(panels: int) -> dict[str, Any]:
-    """ArviZ's layout arguments for some small panels."""
-    columns = 2 if panels == 4 else min(panels, 3)
-    size = (5.2, 2.8) if panels == 1 else (3.2 * columns, 2.3 * -(-panels // columns))
+    """ArviZ's layout arguments for some small panels, two abreast so that a phone can show them."""
+    columns = min(panels, 2)
+    size = (5.2, 2.8) if panels == 1 else (3.0 * columns, 2.1 * -(-panels // columns))
     return {"col_wrap": columns, "figure_kwargs": {"figsize": size}, "backend": "matplotlib"}
 
 
 @dataclass(frozen=True)
 class Plot:
-    """A figure that is drawn only on request, with its heading and a caption on how to read it."""
+    """A figure that is drawn only on request, with its heading and a caption on how to read it.
+
+    A `diagnostic` one is about the sampler, not the data, and a page shows it after the results.
+    """
 
     title: str
     caption: str
     draw: Callable[[], Figure]
+    diagnostic: bool = False
 
     def figure(self) -> Figure:
         with styled():

@@ -1,6 +1,6 @@
 """ArviZ plots of a sampler's draws against the reference, for the worst few quantities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -18,7 +18,7 @@ from bayeszoo.plots.panels import as_tree, titled_axes, uniformity_figure
 from bayeszoo.plots.predictive import predictive_plots
 from bayeszoo.plots.style import REFERENCE, SAMPLED, Plot, grid
 
-PANELS = 6
+PANELS = 4
 
 
 @dataclass(frozen=True)
@@ -127,10 +127,15 @@ def posterior_plots(sampled: Any, reference: Reference, worst: pd.Index) -> dict
     marginals = FlatMarginals(sampled._layout, reference.marginals)
     panels = _Panels(list(quantities[places]), series[places].astype(float), places, marginals)
     which = f" These are the worst {len(places)} of {len(worst):,}." if len(worst) > len(places) else ""
+    expected = (
+        "should lie on the sampled density"
+        if reference.tolerance is None
+        else f"is approximate: its centre should be within {reference.tolerance:g} sd, and its width may differ"
+    )
     plots = {
         "density": Plot(
             "Posterior density",
-            f"The reference (dashed) should lie on the sampled density.{which}",
+            f"The reference (dashed) {expected}.{which}",
             lambda: _density(panels),
         ),
         "ecdf": Plot(
@@ -155,7 +160,7 @@ def posterior_plots(sampled: Any, reference: Reference, worst: pd.Index) -> dict
         del plots["ecdf"]
     if series.shape[1] < 2 or series.shape[2] < 100:
         del plots["rank"]
-    return plots
+    return {name: replace(plot, diagnostic=True) for name, plot in plots.items()}
 
 
 def twin_plots(sampled: Any, reference: Any, table: pd.DataFrame) -> dict[str, Plot]:

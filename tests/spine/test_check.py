@@ -151,3 +151,14 @@ def test_supplied_labels_may_be_dates_and_malformed_draws_are_named():
 def test_probabilities_are_not_ranked_against_densities():
     with pytest.raises(bz.InputError, match="densities"):
         bz.compare({"counts": bz.GammaPoisson().fit(COUNTS), "real": bz.Gaussian().fit(COUNTS)})
+
+
+def test_a_page_gives_the_estimates_before_the_diagnostics_and_owns_up_to_a_sample_of_rows():
+    report = bz.check(bz.BetaBernoulli(random_state=0), np.arange(5000) % 10 == 0)
+    page = report.to_html()
+    headings = ["Estimates", "Posterior predictive check", "The two answers", "Posterior density"]
+    assert sorted(headings, key=lambda heading: page.index(f"<h2>{heading}")) == headings
+    assert "a random 2,000 of the 5,000 rows" in page
+    (axes,) = report.plot("predictive").axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["no", "yes"]
+    assert dict(zip(axes.get_yticks(), axes.get_yticklabels(), strict=True))[400].get_text() == "20%"
