@@ -1,5 +1,6 @@
 """The conjugate models from a file. Given groups, the output compares or ranks them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -94,10 +95,10 @@ class Adapter(adapter.Adapter):
         if "ranking" in tables:
             output.say("\n--json gives every group.")
 
-    def predict(self, model: Any, path: str, values: dict[str, Any]) -> pd.DataFrame:
+    def predict(self, model: Any, path: str, values: dict[str, Any]) -> Iterator[pd.DataFrame]:
         """New rows are single values even after a fit to summaries, whose means are therefore not scored."""
         summaries = model.columns_.pop("sd", None)
         if model.constant_size_ is not None and values.get(model._size) is None:
             values = values | {model._size: np.format_float_positional(model.constant_size_)}
-        table = super().predict(model, path, values)
-        return table.drop(columns="log_predictive", errors="ignore") if summaries else table
+        tables = super().predict(model, path, values)
+        return (t.drop(columns="log_predictive", errors="ignore") for t in tables) if summaries else tables

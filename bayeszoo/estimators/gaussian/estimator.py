@@ -1,6 +1,5 @@
-"""Means and covariances: x ~ Normal(mu, cov), under a normal-inverse-Wishart prior."""
+"""The `Gaussian` class."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,7 +12,9 @@ from bayeszoo.analytic.decision import Arms
 from bayeszoo.core import gaussian as shared
 from bayeszoo.core import options, progress
 from bayeszoo.core.errors import InputError, listing
+from bayeszoo.core.fingerprint import fingerprint_of_columns
 from bayeszoo.core.gaussian import GaussianPrior, Moments, has_correlations, to_blocks
+from bayeszoo.core.gaussian.moments import of_columns
 from bayeszoo.core.gaussian.rows import log_likelihood, members, simulate
 from bayeszoo.core.matrices import diagonal
 from bayeszoo.core.records import Array, Draws
@@ -22,57 +23,15 @@ from bayeszoo.core.threads import blocks, thread_map
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators import inputs
 from bayeszoo.estimators.base import Description, Example, Seed
-from bayeszoo.estimators.grouped import GroupedEstimator, group_count, in_words
+from bayeszoo.estimators.gaussian.options import chosen_prior, covariance_dims, prior_in_words
+from bayeszoo.estimators.grouped import GroupedEstimator, group_count
 from bayeszoo.estimators.inputs import Batch, as_label
 from bayeszoo.estimators.labels import Coords
-from bayeszoo.estimators.layout import MIRROR
 from bayeszoo.estimators.rows import Encoded
+from bayeszoo.estimators.statistics import Tally
 
 if TYPE_CHECKING:
     import pymc as pm
-
-
-def covariance_dims(covariance_type: str, outer: tuple[str, ...]) -> tuple[str, ...]:
-    """The dimensions of `cov`, after those of the groups, classes or components."""
-    matrix = ("column", "column" + MIRROR)
-    return {"full": outer + matrix, "tied": matrix, "diag": (*outer, "column"), "spherical": outer}[
-        covariance_type
-    ]
-
-
-def chosen_prior(prior: Any, default: GaussianPrior) -> GaussianPrior:
-    """Apply the `prior` option: None, "flat", a dict of hyperparameters, or another fit's `prior_`."""
-    if prior is None:
-        return default
-    if isinstance(prior, GaussianPrior):
-        prior = {
-            name: getattr(prior, name)
-            for name in ("mean", "kappa", "nu", "scale")[: 2 if default.known else 4]
-        }
-    if isinstance(prior, Mapping):
-        return shared.override(default, dict(prior))
-    if not isinstance(prior, str) or prior != "flat":
-        raise InputError(
-            f"prior must be None, 'flat' or a dict with mean, kappa, nu or scale, but it is {prior!r}."
-        )
-    flat = shared.flat_prior(default.covariance_type, *default.mean.shape)
-    return replace(flat, scale=default.scale, known=True) if default.known else flat
-
-
-def prior_in_words(prior: GaussianPrior) -> tuple[str, ...]:
-    """The lines of a report that state the prior."""
-    if not prior.is_proper:
-        return ("flat in mu" if prior.known else "flat in mu and cov",)
-    mean = in_words(prior.mean[0] if len(prior.mean) and np.all(prior.mean == prior.mean[0]) else prior.mean)
-    means, scale = f"mu ~ Normal(mean = {mean}, cov / {in_words(prior.kappa)})", diagonal(prior.blocks)
-    if prior.known:
-        return (f"cov is known, with the diagonal {in_words(scale)}", means)
-    if prior.width == 1:
-        return (f"cov ~ InverseGamma(shape = {in_words(prior.nu / 2)}, scale = {in_words(scale / 2)})", means)
-    return (
-        f"cov ~ InverseWishart(nu = {in_words(prior.nu)}, scale with the diagonal {in_words(scale)})",
-        means,
-    )
 
 
 def _spread_out(rows: Encoded) -> Encoded:
@@ -186,6 +145,12 @@ class Gaussian(GroupedEstimator):
         if hasattr(self, "tally_") and full != (self.tally_.statistics.scatter.ndim == 3):
             raise InputError("covariance_type has changed since the earlier rows were added. Use fit.")
         return shared.statistics(rows.y, rows.group, groups, rows.weight, full)
+
+    def _shortcut(self, batch: Batch, before: Tally) -> tuple[Moments, float] | None:
+        if batch.names().get("X") != before.coords["column"] or not (columns := batch.plain_columns("X")):
+            return None
+        found = of_columns(columns, full=before.statistics.scatter.ndim == 3)
+        return (found, fingerprint_of_columns(columns)) if found.tame else None
 
     def _make_prior(self) -> GaussianPrior:
         return chosen_prior(
