@@ -6,8 +6,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticD
 from sklearn.model_selection import cross_val_score
 
 import bayeszoo as bz
-from bayeszoo.core.gaussian.rows import log_likelihood
-from bayeszoo.core.gaussian_discriminant import AverageDensity
+from bayeszoo.core.trace import Trace
 from tests.densities import natural_log_density
 from tests.supervised.support import mixed, penguins
 
@@ -83,7 +82,7 @@ def test_an_exact_dependence_does_not_shrink_the_default_prior():
     X, _, y = mixed(200)
     X = pd.get_dummies(X, dtype=float)
     scale, backwards, reduced = (
-        np.diag(bz.GaussianDiscriminant("tied").fit(rows, y).prior_["gaussian"].scale)
+        np.diag(bz.Gaussian("tied").fit(rows, groups=y).prior_.scale)
         for rows in (X, X.iloc[:, ::-1] * 1000, X.iloc[:, :-1])
     )
     np.testing.assert_allclose(backwards[::-1], scale * 1000**2)
@@ -92,14 +91,26 @@ def test_an_exact_dependence_does_not_shrink_the_default_prior():
     assert np.all(scale[3:] > X.var().to_numpy()[3:] / 2)
 
 
-@pytest.mark.parametrize("shape", [(2, 1, 3), (1, 1, 3), (2, 3, 1), (2, 1, 1)], ids=STRUCTURES)
-def test_the_average_density_is_the_mean_over_draws(shape):
-    rng = np.random.default_rng(0)
-    mu, root, X = rng.normal(size=(7, 2, 3)), rng.normal(size=(7, *shape, 5)), rng.normal(0, 20, (150, 3))
-    each = [log_likelihood(mu, root @ root.mT, X, np.full(150, k)) for k in range(2)]
-    np.testing.assert_allclose(
-        AverageDensity(mu, root @ root.mT).logpdf(X), special.logsumexp(each, 1, 1 / 7)
-    )
+@pytest.mark.parametrize("structure", ["full", "tied"])
+@pytest.mark.parametrize("correlation", [0, 0.9])
+def test_about_as_many_rows_as_columns_beat_a_coin(structure, correlation):
+    rng, y, losses = np.random.default_rng(0), np.arange(500) % 2, []
+    root, rows = np.linalg.cholesky(correlation ** np.abs(np.subtract.outer(range(10), range(10)))), 24
+    for _ in range(10):
+        X = (rng.normal(size=(500, 10)) + y[:, None]) @ root.T
+        log_p = bz.GaussianDiscriminant(structure).fit(X[:rows], y[:rows]).predict_log_proba(X[rows:])
+        losses.append(-log_p[np.arange(500 - rows), y[rows:]].mean())
+    assert np.mean(losses) < np.log(2)
+
+
+@pytest.mark.parametrize("structure", ["full", "tied"])
+def test_a_truly_thin_direction_stays_thin(structure):
+    rng, y = np.random.default_rng(0), np.arange(100) % 2
+    x, noise = rng.normal(size=(2, 100))
+    model = bz.GaussianDiscriminant(structure).fit(np.column_stack([x, x + 1e-3 * (noise + 8 * y)]), y)
+    across = np.sqrt(np.array([1, -1]) @ model.covariances_ @ [1, -1])
+    own = np.array([noise[y == k].var() for k in range(2)])
+    np.testing.assert_allclose(across, 1e-3 * np.sqrt(own if structure == "full" else own.mean()), rtol=0.1)
 
 
 def test_a_class_of_one_row_and_a_constant_column_are_fitted():
@@ -122,20 +133,20 @@ def test_the_row_by_row_model_has_the_likelihood_that_predictions_use():
     assert natural_log_density(model.to_pymc(X, y))(v) == pytest.approx(expected)
 
 
-def test_fewer_draws_serve_a_sampled_fit_to_many_rows():
-    X, _, y = mixed(4000)
-    sampled, exact = (
-        bz.GaussianDiscriminant(method=m, random_state=0).fit(X, y) for m in ("nuts", "analytic")
-    )
-    assert len(sampled._thinned_draws()["mu"]) == 100
-    assert np.median(np.abs(sampled.score_samples(X, y) - exact.score_samples(X, y))) < 0.01
+def test_a_sampled_fit_predicts_from_its_draws():
+    X, _, y = mixed(90)
+    X = X[["a", "b"]]
+    sampled = bz.GaussianDiscriminant(method="nuts", random_state=0).fit(X, y)
+    draws = sampled.trace_.draws
+    moved = sampled._twin(Trace(draws | {"mu": 2 * draws["mu"] + 5, "cov": 4 * draws["cov"]}))
+    np.testing.assert_allclose(moved.score_samples(2 * X + 5), sampled.score_samples(X) - np.log(4))
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)
 def test_the_twins_agree_and_predict_alike(structure):
     X, _, y = mixed(90, 3)
     report = bz.assert_agrees(bz.GaussianDiscriminant(structure, random_state=0), X, y)
-    # Predictions average 1,000 draws of densities that vary by less than their own size.
+    # Predictions rest on means over more than 1,000 effective draws, and vary by less than 1 between draws.
     np.testing.assert_allclose(
         report.sampled.predict_proba(X), report.reference.predict_proba(X), atol=1 / 1000**0.5
     )

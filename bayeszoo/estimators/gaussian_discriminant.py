@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeszoo.analytic import gaussian
-from bayeszoo.analytic.gaussian_discriminant import covariance_of, log_densities, marginal
+from bayeszoo.analytic.gaussian_discriminant import covariance_of, log_densities, marginal, shrinking_prior
 from bayeszoo.analytic.supervised import Parts
 from bayeszoo.core import gaussian as shared
 from bayeszoo.core import options
 from bayeszoo.core.errors import InputError, listing
 from bayeszoo.core.gaussian import Moments, has_correlations, to_blocks
 from bayeszoo.core.gaussian.rows import log_likelihood
-from bayeszoo.core.gaussian_discriminant import AverageDensity
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import GAUSSIAN, Table
 from bayeszoo.estimators.base import Description, Example, Seed
@@ -34,8 +33,9 @@ class GaussianDiscriminant(GenerativeClassifier):
     covariance_type: "full" (K, D, D), as in quadratic discriminant analysis; "tied" (D, D), as in the linear
         one; "diag" (K, D); or "spherical" (K,).
     class_prior: fixed shares of the classes, in sorted order or as a mapping. By default they are learnt.
-    prior: None for a weak prior in the data's units, "flat", or a dict with any of mean, kappa, nu and scale in
-        cov ~ InverseWishart(nu, scale), mu ~ Normal(mean, cov / kappa).
+    prior: None for a prior in the data's units, which shrinks correlations as far as the evidence asks; "flat";
+        or a dict with any of mean, kappa, nu and scale in cov ~ InverseWishart(nu, scale),
+        mu ~ Normal(mean, cov / kappa).
     """
 
     def __init__(
@@ -51,19 +51,10 @@ class GaussianDiscriminant(GenerativeClassifier):
         chains: int = 4,
         random_state: Seed = None,
     ) -> None:
-        self.covariance_type, self.class_prior, self.prior, self.missing = (
-            covariance_type,
-            class_prior,
-            prior,
-            missing,
-        )
-        self.method, self.draws, self.tune, self.chains, self.random_state = (
-            method,
-            draws,
-            tune,
-            chains,
-            random_state,
-        )
+        self.covariance_type, self.class_prior = covariance_type, class_prior
+        self.prior, self.missing = prior, missing
+        self.method, self.draws, self.tune, self.chains = method, draws, tune, chains
+        self.random_state = random_state
 
     @staticmethod
     def _example() -> Example:
@@ -79,6 +70,8 @@ class GaussianDiscriminant(GenerativeClassifier):
             },
         )
 
+    # Reading.
+
     def _moments(self, rows: Encoded) -> Moments:
         full = has_correlations(
             options.one_of("covariance_type", self.covariance_type, shared.COVARIANCE_TYPES)
@@ -90,6 +83,8 @@ class GaussianDiscriminant(GenerativeClassifier):
             raise InputError("covariance_type has changed since the earlier rows were added. Use fit.")
         return shared.statistics(rows.given.numbers, rows.y, classes, rows.weight, full and columns > 0)
 
+    # The twins.
+
     def _column_parts(self) -> Parts:
         return {GAUSSIAN: self.tally_.statistics.moments}
 
@@ -97,11 +92,11 @@ class GaussianDiscriminant(GenerativeClassifier):
         if not (columns := self.schema_.named("numbers")):
             return {}
         self.coords_ = self.coords_ | {"column": columns}
-        return {
-            GAUSSIAN: chosen_prior(
-                self.prior, shared.default_prior(self._parts[GAUSSIAN], self.covariance_type)
-            )
-        }
+        moments, varies = self._parts[GAUSSIAN], self.tally_.statistics.extremes.varies
+        weak = shared.default_prior(moments, self.covariance_type)
+        if self.prior is None:
+            return {GAUSSIAN: shrinking_prior(weak, moments, np.flatnonzero(varies))}
+        return {GAUSSIAN: chosen_prior(self.prior, weak)}
 
     def _column_variables(self) -> dict[str, tuple[str, ...]]:
         if GAUSSIAN not in self.prior_:
@@ -111,42 +106,12 @@ class GaussianDiscriminant(GenerativeClassifier):
             "cov": covariance_dims(self.prior_[GAUSSIAN].covariance_type, ("class",)),
         }
 
-    def _telling(self) -> Any:
-        """The columns that predictions use, as positions or as a slice of all.
-
-        One with a single value in all rows says nothing of the class, and its variance is only the default
-        prior's fallback, so it is marginalised out.
-        """
-        varies = self.tally_.statistics.extremes.varies
-        return slice(None) if varies.all() or self.prior is not None else np.flatnonzero(varies)
-
-    def _exact_terms(self) -> list[Callable[[Table], Array]]:
-        if GAUSSIAN not in self.prior_ or not np.size(columns := self._telling()):
-            return []
-        predictive = gaussian.predictive(marginal(self._proper()[GAUSSIAN], columns))
-        return [lambda table: log_densities(predictive, table.numbers[:, columns])]
-
-    def _blocks_of(self, cov: Array, columns: Any) -> Array:
-        structure = self.prior_[GAUSSIAN].covariance_type
-        return to_blocks(structure, covariance_of(structure, cov, columns))
-
-    def _averaged_reals(self, mu: Array, cov: Array) -> list[Callable[[Table], Array]]:
-        if not np.size(columns := self._telling()):
-            return []
-        density = AverageDensity(mu[..., columns], self._blocks_of(cov, columns))
-        return [lambda table: density.logpdf(table.numbers[:, columns])]
-
-    def _drawn_terms(self, draws: Draws, table: Table) -> Iterator[Array]:
-        if "mu" in draws and np.size(columns := self._telling()):
-            mu, cov = draws["mu"][..., columns], self._blocks_of(draws["cov"], columns)
-            classes, X = mu.shape[1], table.numbers[:, columns]
-            paired = log_likelihood(mu, cov, np.tile(X, (classes, 1)), np.repeat(np.arange(classes), len(X)))
-            yield paired.reshape(len(mu), classes, len(X))
-
     def _declare_columns(self, table: Table, rows: "ClassRows") -> None:
         from bayeszoo.models import gaussian_discriminant
 
         gaussian_discriminant.declare_columns(self.prior_, table.numbers, rows)
+
+    # Results.
 
     def _describe(self) -> Description:
         model, prior = ["y ~ Categorical(class_p)"], self._shared_priors_in_words()
@@ -164,3 +129,28 @@ class GaussianDiscriminant(GenerativeClassifier):
             still = [name for j, name in enumerate(self.coords_["column"]) if j not in columns]
             notes += (f"There is no spread in column {listing(still)}, so predictions leave it out.",)
         return Description(self._data_in_words(), tuple(model), prior, notes)
+
+    # New rows.
+
+    def _telling(self) -> Any:
+        """The columns that predictions use, as positions or as a slice of all.
+
+        One with a single value in all rows says nothing of the class, and its variance is only the default
+        prior's fallback, so it is marginalised out.
+        """
+        varies = self.tally_.statistics.extremes.varies
+        return slice(None) if varies.all() or self.prior is not None else np.flatnonzero(varies)
+
+    def _predictive_terms(self, posterior: Parts) -> list[Callable[[Table], Array]]:
+        if GAUSSIAN not in self.prior_ or not np.size(columns := self._telling()):
+            return []
+        predictive = gaussian.predictive(marginal(posterior[GAUSSIAN], columns))
+        return [lambda table: log_densities(predictive, table.numbers[:, columns])]
+
+    def _drawn_terms(self, draws: Draws, table: Table) -> Iterator[Array]:
+        if GAUSSIAN in self.prior_ and np.size(columns := self._telling()):
+            structure, mu = self.prior_[GAUSSIAN].covariance_type, draws["mu"][..., columns]
+            cov = to_blocks(structure, covariance_of(structure, draws["cov"], columns))
+            classes, X = mu.shape[1], table.numbers[:, columns]
+            paired = log_likelihood(mu, cov, np.tile(X, (classes, 1)), np.repeat(np.arange(classes), len(X)))
+            yield paired.reshape(len(mu), classes, len(X))

@@ -15,7 +15,6 @@ from bayeszoo.core import options
 from bayeszoo.core.counts import Dirichlet, Events, Gamma, default_rate, log_factorial
 from bayeszoo.core.errors import InputError, listing, nearest
 from bayeszoo.core.gaussian import Moments
-from bayeszoo.core.gaussian_discriminant import AverageDensity
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import GAUSSIAN, Extremes, Table
 from bayeszoo.estimators.base import Description, Example, Seed
@@ -77,13 +76,8 @@ class NaiveBayes(GenerativeClassifier):
     ) -> None:
         self.concentration, self.class_prior, self.kinds = concentration, class_prior, kinds
         self.prior, self.missing = prior, missing
-        self.method, self.draws, self.tune, self.chains, self.random_state = (
-            method,
-            draws,
-            tune,
-            chains,
-            random_state,
-        )
+        self.method, self.draws, self.tune, self.chains = method, draws, tune, chains
+        self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -109,11 +103,8 @@ class NaiveBayes(GenerativeClassifier):
 
     def _batch_of(self, arguments: dict[str, Any]) -> Predictors:
         batch = super()._batch_of(arguments)
-        return (
-            Documents(batch.tables)
-            if hasattr(self, "schema_") and len(self.schema_.places["words"])
-            else batch
-        )
+        has_words = hasattr(self, "schema_") and len(self.schema_.places["words"])
+        return Documents(batch.tables) if has_words else batch
 
     def _learn_columns(self, batch: Batch) -> None:
         self._require_columns(X := batch["X"])
@@ -128,24 +119,24 @@ class NaiveBayes(GenerativeClassifier):
             kinds[as_label(name)] = options.one_of(f"kinds[{name!r}]", kind, KINDS)
         self.schema_ = Schema(names, tuple(kinds.values()))
 
-    @property
-    def kinds_(self) -> dict[Any, str]:
-        """What each column was taken for: one of `KINDS`, or "binary"."""
-        numbers = dict(
-            zip(self.schema_.named("numbers"), np.where(self.binary_, "binary", "real").tolist(), strict=True)
-        )
-        return dict(zip(self.schema_.names, self.schema_.kinds, strict=True)) | numbers
+    def _moments(self, rows: Encoded) -> Moments:
+        return shared.cell_moments(rows.given.numbers, rows.y, len(rows.coords["class"]), rows.weight)
 
-    # The parts.
+    def _reals(self, table: Table) -> Array:
+        return table.numbers[:, ~self.binary_] if self.binary_.any() else table.numbers
+
+    def _high(self, table: Table) -> Array:
+        return shared.share_high(
+            table.numbers if self.binary_.all() else table.numbers[:, self.binary_], self._extremes
+        )
+
+    # The twins.
 
     def _concentration(self) -> float:
         value = float(options.positive("concentration", self.concentration))
         if not 1e-30 <= value <= 1e30:
             raise InputError(f"concentration must lie between 1e-30 and 1e30, but it is {value:g}.")
         return value
-
-    def _moments(self, rows: Encoded) -> Moments:
-        return shared.cell_moments(rows.given.numbers, rows.y, len(rows.coords["class"]), rows.weight)
 
     @property
     def _extremes(self) -> Extremes:
@@ -176,14 +167,9 @@ class NaiveBayes(GenerativeClassifier):
         if columns := len(self.coords_["column"]):
             chosen = self.prior
             if isinstance(chosen, Mapping):
-                cells = {
-                    k: options.numbers(f"prior[{k!r}]", v, (classes, columns)).ravel()
-                    for k, v in chosen.items()
-                }
-                chosen = {
-                    key: values[:, None] if key in ("mean", "scale") else values
-                    for key, values in cells.items()
-                }
+                shape = classes, columns
+                cells = {k: options.numbers(f"prior[{k!r}]", v, shape).ravel() for k, v in chosen.items()}
+                chosen = {k: v[:, None] if k in ("mean", "scale") else v for k, v in cells.items()}
             priors[GAUSSIAN] = chosen_prior(chosen, shared.default_prior(self._parts[GAUSSIAN], classes))
         if (totals := self._parts["rate"]).count.size:
             rates = [
@@ -201,15 +187,46 @@ class NaiveBayes(GenerativeClassifier):
         reals = dict.fromkeys(("mu", "cov") if GAUSSIAN in self.prior_ else (), ("class", "column"))
         return reals | {name: ("class", *dims) for name, dims in inner.items() if name in self.prior_}
 
-    # New rows.
+    def _declare_columns(self, table: Table, rows: "ClassRows") -> None:
+        from bayeszoo.models import naive_bayes
 
-    def _reals(self, table: Table) -> Array:
-        return table.numbers[:, ~self.binary_] if self.binary_.any() else table.numbers
-
-    def _high(self, table: Table) -> Array:
-        return shared.share_high(
-            table.numbers if self.binary_.all() else table.numbers[:, self.binary_], self._extremes
+        if table.words is not None:
+            options.require_cells(
+                int(np.prod(table.words.shape)), "A row-by-row model of the words", "Use fewer rows."
+            )
+        naive_bayes.declare_columns(
+            self.prior_, replace(table, numbers=self._reals(table)), self._high(table), rows
         )
+
+    # Results.
+
+    @property
+    def kinds_(self) -> dict[Any, str]:
+        """What each column was taken for: one of `KINDS`, or "binary"."""
+        numbers = dict(
+            zip(self.schema_.named("numbers"), np.where(self.binary_, "binary", "real").tolist(), strict=True)
+        )
+        return dict(zip(self.schema_.names, self.schema_.kinds, strict=True)) | numbers
+
+    def _describe(self) -> Description:
+        families = {
+            "real": "Normal(mu[y], cov[y])",
+            "binary": "Bernoulli(p[y])",
+            "categorical": "Categorical(p_column[y])",
+            "count": "Poisson(rate[y])",
+            "words": "Multinomial(length, word_p[y]), together",
+        }
+        kinds, model, prior = self.kinds_, ["y ~ Categorical(class_p)"], self._shared_priors_in_words()
+        for kind, family in families.items():
+            if names := [name for name, own in kinds.items() if own == kind]:
+                model.append(f"{listing(names)} | y ~ {family}")
+        if GAUSSIAN in self.prior_:
+            prior += prior_in_words(self.prior_[GAUSSIAN])
+        if "rate" in self.prior_:
+            prior += (f"rate ~ Gamma(shape = 1, rate = {in_words(self.prior_['rate'].rate)})",)
+        return Description(self._data_in_words(), tuple(model), prior, self._class_notes())
+
+    # New rows.
 
     # A column with one value in the fit says nothing of the class. Its factor would only reflect how far each
     # class's rows outweigh the prior, and so favour the large classes. Predictions treat it as a gap.
@@ -225,8 +242,8 @@ class NaiveBayes(GenerativeClassifier):
     def _telling_log_p(self, p: Array) -> Array:
         return log_shares(p) * self._extremes.varies[:, None]
 
-    def _exact_terms(self) -> list[Callable[[Table], Array]]:
-        posterior, terms = self._proper(), []
+    def _predictive_terms(self, posterior: Parts) -> list[Callable[[Table], Array]]:
+        terms = []
         if GAUSSIAN in posterior:
             cells = gaussian.predictive(posterior[GAUSSIAN])
             terms.append(lambda table: naive_bayes.log_reals(cells, self._telling_reals(table)))
@@ -240,20 +257,8 @@ class NaiveBayes(GenerativeClassifier):
             terms.append(lambda table: words.log_sequences(table.words))
         return terms
 
-    def _averaged_reals(self, mu: Array, cov: Array) -> list[Callable[[Table], Array]]:
-        densities = [AverageDensity(mu[..., [j]], cov[..., j, None, None, None]) for j in range(mu.shape[-1])]
-
-        def total(table: Table) -> Array:
-            scores = np.zeros((mu.shape[1], len(table)))
-            for density, x in zip(densities, self._telling_reals(table).T, strict=True):
-                seen = ~np.isnan(x)
-                scores[:, seen] += density.logpdf(x[seen, None])
-            return scores
-
-        return [total]
-
     def _drawn_terms(self, draws: Draws, table: Table) -> Iterator[Array]:
-        if "mu" in draws:
+        if GAUSSIAN in self.prior_:
             for j, x in enumerate(self._telling_reals(table).T):
                 mu, variance = draws["mu"][..., j, None], draws["cov"][..., j, None]
                 yield np.where(
@@ -291,32 +296,3 @@ class NaiveBayes(GenerativeClassifier):
             )
             columns |= dict(zip(self.coords_["word"], words.T, strict=True))
         return columns
-
-    def _declare_columns(self, table: Table, rows: "ClassRows") -> None:
-        from bayeszoo.models import naive_bayes
-
-        if table.words is not None:
-            options.require_cells(
-                int(np.prod(table.words.shape)), "A row-by-row model of the words", "Use fewer rows."
-            )
-        naive_bayes.declare_columns(
-            self.prior_, replace(table, numbers=self._reals(table)), self._high(table), rows
-        )
-
-    def _describe(self) -> Description:
-        families = {
-            "real": "Normal(mu[y], cov[y])",
-            "binary": "Bernoulli(p[y])",
-            "categorical": "Categorical(p_column[y])",
-            "count": "Poisson(rate[y])",
-            "words": "Multinomial(length, word_p[y]), together",
-        }
-        kinds, model, prior = self.kinds_, ["y ~ Categorical(class_p)"], self._shared_priors_in_words()
-        for kind, family in families.items():
-            if names := [name for name, own in kinds.items() if own == kind]:
-                model.append(f"{listing(names)} | y ~ {family}")
-        if GAUSSIAN in self.prior_:
-            prior += prior_in_words(self.prior_[GAUSSIAN])
-        if "rate" in self.prior_:
-            prior += (f"rate ~ Gamma(shape = 1, rate = {in_words(self.prior_['rate'].rate)})",)
-        return Description(self._data_in_words(), tuple(model), prior, self._class_notes())

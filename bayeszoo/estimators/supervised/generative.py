@@ -9,19 +9,20 @@ from scipy.special import logsumexp
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.analytic import dirichlet_multinomial, gaussian, supervised
+from bayeszoo.analytic.supervised import Parts
 from bayeszoo.core import options
 from bayeszoo.core.gaussian import to_blocks
 from bayeszoo.core.gaussian.rows import members, simulate
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import GAUSSIAN, Table, sum_levels
-from bayeszoo.core.threads import blocks, serial_blas
+from bayeszoo.core.threads import serial_blas
 from bayeszoo.estimators import labels
 from bayeszoo.estimators.base import Seed, seed_from
 from bayeszoo.estimators.layout import as_index
 from bayeszoo.estimators.rows import Encoded
 from bayeszoo.estimators.supervised.conjugate import ConjugateClassifier
 
-_PREDICTIVE_DRAWS = 1000
+_DRAWS_FOR_NEW_ROWS = 1000
 
 
 def log_shares(p: Array) -> Array:
@@ -30,20 +31,16 @@ def log_shares(p: Array) -> Array:
 
 
 class GenerativeClassifier(ConjugateClassifier):
-    """Predictions are Bayes' rule on the parts' posterior predictives, in closed form or averaged over draws."""
+    """Predictions are Bayes' rule on the parts' posterior predictives."""
 
     # What a concept supplies.
 
-    def _exact_terms(self) -> list[Callable[[Table], Array]]:
-        """For each of those parts, a function from rows to (K, n) log posterior predictive densities."""
+    def _predictive_terms(self, posterior: Parts) -> list[Callable[[Table], Array]]:
+        """For each part but the shares, a function from rows to (K, n) log posterior predictive densities."""
         raise NotImplementedError
 
     def _drawn_terms(self, draws: Draws, table: Table) -> Iterator[Array]:
-        """For each of those parts, the log-likelihood (S, K, n). The Gaussian's only if `draws` has mu."""
-        raise NotImplementedError
-
-    def _averaged_reals(self, mu: Array, cov: Array) -> list[Callable[[Table], Array]]:
-        """Like `_exact_terms`, for the Gaussian part alone and averaged over its draws."""
+        """For each of those parts, the log-likelihood (S, K, n)."""
         raise NotImplementedError
 
     # New rows.
@@ -65,14 +62,6 @@ class GenerativeClassifier(ConjugateClassifier):
             levels[..., run] = log_shares(values[name])
         return lambda table: shares + sum_levels(table.codes, levels)
 
-    def _averaged_terms(self, draws: Draws, table: Table) -> Array:
-        """The parts are independent given the data, so each is averaged over the draws by itself."""
-        size, scores = len(next(iter(draws.values()))), np.zeros((len(self.coords_["class"]), len(table)))
-        for part in blocks(len(table), max(2**20 // (size * len(scores)), 1)):
-            for term in self._drawn_terms(draws, table[part]):
-                scores[:, part] += logsumexp(term, axis=0) - np.log(size)
-        return scores
-
     def _shares(self) -> Draws:
         """The posterior means of the classes' and levels' shares, which are also their predictive."""
         if self.trace_ is not None:
@@ -83,26 +72,15 @@ class GenerativeClassifier(ConjugateClassifier):
             if n == "class_p" or n in self._tables_of_levels
         }
 
-    def _thinned_draws(self) -> Draws:
-        """From 100 to 1,000 evenly spaced draws: enough for a typical row's density to err by about 1%.
-
-        Its relative variance over the draws is about a class's number of parameters over its number of rows.
-        """
-        draws, rows = self._posterior_draws(), self.tally_.statistics.rows
-        variance = len(self._layout.distinct) / len(rows) / max(rows.min(), 1)
-        size = int(np.clip(variance / 0.01**2, _PREDICTIVE_DRAWS // 10, _PREDICTIVE_DRAWS))
-        return {name: values[:: max(len(values) // size, 1)] for name, values in draws.items()}
+    def _fitted(self) -> Parts:
+        """The posterior in closed form or, for a sampled fit, the one with the means of the draws."""
+        if self.trace_ is None:
+            return self._proper()
+        return supervised.matched(self._solve(), self._posterior_draws())
 
     def _scorer(self) -> Callable[[Table], Array]:
         """ln p(x, class | data)."""
-        first = self._label_terms(self._shares())
-        if self.trace_ is None:
-            terms = self._exact_terms()
-        else:
-            draws = self._thinned_draws()
-            terms = self._averaged_reals(draws.pop("mu"), draws.pop("cov")) if "mu" in draws else []
-            if draws:
-                terms.append(lambda table: self._averaged_terms(draws, table))
+        first, terms = self._label_terms(self._shares()), self._predictive_terms(self._fitted())
         return lambda table: sum((term(table) for term in terms), first(table))
 
     def _class_logits(self, draws: Draws, table: Table) -> Array:
@@ -123,7 +101,8 @@ class GenerativeClassifier(ConjugateClassifier):
             rows = self._new_rows({"X": X, "y": y})
             return self._own_scores(rows) + self._row_constants(rows.given)
         check_is_fitted(self)
-        scorer = self._scorer()
+        with serial_blas():
+            scorer = self._scorer()
         return self._each_block(
             X, lambda table: logsumexp(scorer(table), axis=0) + self._row_constants(table)
         )
@@ -156,7 +135,7 @@ class GenerativeClassifier(ConjugateClassifier):
 
     def _drawn_reals(self, rng: np.random.Generator) -> Callable[[int, int], Array]:
         """Like `_exact_reals`, from a sampler's draws."""
-        draws = self._posterior_draws(_PREDICTIVE_DRAWS, rng)
+        draws = self._posterior_draws(_DRAWS_FOR_NEW_ROWS, rng)
         mu, cov = draws["mu"], to_blocks(self.prior_[GAUSSIAN].covariance_type, draws["cov"])
 
         def draw(k: int, size: int) -> Array:
