@@ -53,6 +53,7 @@ def test_predictions_never_hold_the_whole_matrix_of_indicators():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"shop": pd.Categorical(rng.integers(400, size=60_000))})
     y = frame["shop"].cat.codes % 7 + rng.normal(size=len(frame))
+    bz.LinearRegression().fit(frame[:9], y[:9]).score(frame[:9], y[:9])  # Compiling would count too.
     tracemalloc.start()
     model = bz.LinearRegression().fit(frame, y)
     score, densities = model.score(frame, y), model.log_predictive(frame, y)
@@ -194,3 +195,21 @@ def test_a_spline_extends_beyond_the_range_of_the_fit():
     )
     np.testing.assert_allclose(spline.predict(new), cubic.predict(new))
     assert np.isfinite(cross_val_score(bz.LinearRegression(formula="y ~ bs(x, df=5)"), frame, frame.y)).all()
+
+
+@pytest.mark.parametrize(
+    ("formula", "baseline"),
+    [(None, "'north' for site"), ("a * C(site, Treatment('west'))", "'west' for C(site, Treatment('west'))")],
+)
+def test_a_note_names_the_baseline(formula, baseline):
+    X, y, _ = mixed()
+    assert bz.LinearRegression(formula=formula).fit(X, y)._describe().notes[-1].endswith(f": {baseline}.")
+
+
+@pytest.mark.parametrize("name", ["Area (m2)", "floor area", "floor-area"])
+def test_a_name_with_spaces_or_signs_points_to_backticks(name):
+    X, y, _ = mixed()
+    X = X.rename(columns={"a": name})
+    with pytest.raises(bz.InputError, match="backticks"):
+        bz.LinearRegression(formula=name).fit(X, y)
+    assert bz.LinearRegression(formula=f"`{name}`").fit(X, y).coef_.shape == (1,)

@@ -17,7 +17,7 @@ class Adapter(adapter.Adapter):
 
         parsed = parse(text, tuple(table.columns), True)
         target = values.get("target") or next(iter(parsed.targets), None)
-        if parsed.targets and table.column(str(target)) not in parsed.targets:
+        if values.get("target") and parsed.targets and table.column(str(target)) not in parsed.targets:
             raise InputError(f"--target is {target!r}, but the formula predicts {listing(parsed.targets)}.")
         # Only a "." depends on the columns on offer, and only then are they chosen as without a formula.
         named = values.get("column") or (

@@ -15,6 +15,8 @@ from bayeszoo.analytic.linear_regression import Posterior
 from bayeszoo.core import design, options
 from bayeszoo.core.design import Factor
 from bayeszoo.core.errors import InputError
+from bayeszoo.core.fingerprint import fingerprint_of_columns
+from bayeszoo.core.gaussian.moments import of_columns
 from bayeszoo.core.linear_regression import Prior, factorise, freedom, make_prior
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
@@ -28,7 +30,7 @@ from bayeszoo.estimators.design.matrix import factor_of, require_width
 from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords
 from bayeszoo.estimators.rows import Encoded
-from bayeszoo.estimators.statistics import StatisticsEstimator
+from bayeszoo.estimators.statistics import StatisticsEstimator, Tally
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -98,6 +100,12 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
         require_width(rows.given.numbers.shape[1], self.schema_, rows.coords)
         runs = self.schema_.level_slices(rows.coords) if self.formula_ is None else []
         return factor_of(rows.given, runs, rows.y, rows.weight)
+
+    def _shortcut(self, batch: Batch, before: Tally) -> tuple[Factor, float] | None:
+        if self.formula_ or self.schema_.level_dims or not (columns := batch.plain_columns("X", "y")):
+            return None
+        found = Factor.from_moments(of_columns(columns))
+        return found and (found, fingerprint_of_columns(columns[-1:]))
 
     def _columns_among(self, statistics: Factor, old: Coords, new: Coords) -> Array:
         """Where the numbers, the new levels and y are in statistics with the old levels, or -1."""
@@ -221,7 +229,7 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
             *filter(None, [self.formula]),
         )
         lines = *self._prior_in_words(prior.coefficients, "" if known else "sigma * "), noise
-        return Description(self._data_in_words(), model, lines, notes)
+        return Description(self._data_in_words(), model, lines, notes + self._baseline_notes())
 
     # New rows.
 

@@ -202,6 +202,7 @@ class LogisticRegression(Regression, Classifier):
         notes = self._prior_notes(
             self.prior_, sd if len(classes) == 2 else sd / np.sqrt(1 - 1 / len(classes))
         )
+        notes += self._baseline_notes()
         lines = model, *filter(None, [self.formula])
         return Description(self._data_in_words(), lines, self._prior_in_words(self.prior_), notes)
 

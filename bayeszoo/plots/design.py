@@ -125,7 +125,9 @@ def _effects(model: Any, ci_prob: float) -> pd.DataFrame:
     summary = summary[summary.index.str.startswith("coef[")]
     if summary.empty:
         raise InputError("This model has no coefficients, only an intercept.")
-    return summary.assign(step=np.resize(model.spread_, len(summary))).rename(lambda name: name[5:-1])
+    levels = ["[T." in name and ":" not in name for name in map(str, model.design_.names)]
+    step = np.resize(np.where(levels, 1.0, model.spread_), len(summary))
+    return summary.assign(step=step).rename(lambda name: name[5:-1])
 
 
 def _named(fits: tuple[Any, ...]) -> Mapping[Any, Any]:
@@ -137,12 +139,20 @@ def _named(fits: tuple[Any, ...]) -> Mapping[Any, Any]:
     return {f"fit {k + 1}": fit for k, fit in enumerate(fits)}
 
 
+def _in_words(coefficient: float, step: float) -> str:
+    """The value that a bar shows and, where it differs, the coefficient."""
+    effect, own = (
+        f"{v:,.0f}" if 1e3 <= abs(v) < 1e9 else f"{v:.3g}" for v in (coefficient * step, coefficient)
+    )
+    return own if step == 1 else f"{effect} ({own} a unit)"
+
+
 @styled()
 def plot_coefficients(*fits: Any, ci_prob: float = 0.89, standardize: bool = True) -> Figure:
     """A forest of coefficients: of fitted regressions, of a dict of them by name, or of a report's two twins.
 
-    With `standardize`, bars show the effect of one sd of each column, so that all fit one axis. The numbers at
-    the right are the first fit's means in the data's units. Past 30, only the largest are shown.
+    With `standardize`, bars show the effect of one sd of each column, or of a level against its baseline, so that
+    all fit one axis. The numbers at the right are the first fit's means. Past 30, only the largest are shown.
     """
     named = _named(fits)
     models = list(named.values())
@@ -165,13 +175,10 @@ def plot_coefficients(*fits: Any, ci_prob: float = 0.89, standardize: bool = Tru
         ax.plot(mean, places, "o", color=colour, markersize=3.5, label=plain(name))
     ax.axvline(0, color=DATA, linewidth=0.6, zorder=0)
     ax.set_yticks(range(len(names)), map(plain, names))
-    ax.set(
-        ylim=(len(names) - 0.5, -0.5),
-        xlabel=f"{'effect of one sd of the column' if standardize else 'coefficient'}, with its {ci_prob:.0%} interval",
-    )
+    shown = "effect of one sd, or of the level" if standardize else "coefficient"
+    ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"{shown}, with its {ci_prob:.0%} interval")
     numbers = ax.secondary_yaxis("right")
-    numbers.set_yticks(range(len(names)), [f"{value:,.4g}" for value in known["mean"][names]])
-    numbers.set_ylabel("coefficient")
+    numbers.set_yticks(range(len(names)), list(map(_in_words, known["mean"][names], step[names])))
     numbers.tick_params(length=0)
     numbers.spines["right"].set_visible(False)
     if len(names) < len(known):
@@ -182,8 +189,9 @@ def plot_coefficients(*fits: Any, ci_prob: float = 0.89, standardize: bool = Tru
 
 
 def report_plots(sampled: Any, reference: Any, table: pd.DataFrame) -> dict[str, Plot]:
-    """The usual plots, then the forest with both twins and the fit."""
-    plots = twin_plots(sampled, reference, table)
+    """The first of the usual plots, the forest with both twins, the fit, and the other usual ones."""
+    usual = twin_plots(sampled, reference, table)
+    plots = dict(list(usual.items())[:1])
     if reference.design_.names:
         caption = "Each coefficient by both twins. Their intervals should coincide."
         twins = {"reference": reference, "sampled": sampled}
@@ -192,4 +200,4 @@ def report_plots(sampled: Any, reference: Any, table: pd.DataFrame) -> dict[str,
     if isinstance(X, pd.DataFrame) and number_columns(some(reference._batch).complete("drop")["X"]):
         caption = "The fit along the column that matters most, with the others held at typical values."
         plots["fit"] = Plot("Fit", caption, lambda: plot_fit(reference))
-    return plots
+    return plots | usual

@@ -117,6 +117,26 @@ def test_predictions_follow_the_new_rows_by_name(model, tmp_path):
     assert fit.point_estimates()["map"].notna().all()
     with pytest.raises(bz.InputError, match="lacks the fit's column 'b'"):
         fit.predict(X.rename(columns={"b": "c"}))
+    np.testing.assert_allclose(predictions(fit, X.assign(id=1)), every)
+
+
+@pytest.mark.parametrize("model", EXACT, ids=repr)
+def test_an_update_refuses_a_new_column(model):
+    X, y = data_for(model)
+    with pytest.raises(bz.InputError, match="did not have: 'c'"):
+        clone(model).fit(X, y).partial_fit(X.assign(c=X.a), y)
+
+
+@pytest.mark.parametrize("model", [m for m in ALL if not isinstance(m, bz.NaiveBayes)], ids=repr)
+def test_under_drop_a_new_row_with_a_gap_keeps_its_place(model):
+    X, y = data_for(model)
+    fit, new = clone(model).fit(X, y), X.assign(a=X.a.mask(X.index == 1))
+    with pytest.raises(bz.InputError, match=r"row 1, is missing.*missing='drop'"):
+        fit.predict(new)
+    with pytest.warns(bz.DataWarning, match="rows have missing values"):
+        found, nothing = fit.set_params(missing="drop").predict(new), fit.predict(new[1:2])
+    assert pd.isna([found[1], *nothing]).all()
+    assert np.delete(found, 1).tolist() == pytest.approx(fit.predict(X.drop(1)).tolist())
 
 
 @every_model

@@ -202,6 +202,21 @@ class Regression(SupervisedEstimator):
             lines.append(f"coef ~ Normal({in_words(prior.coef_mean)}, sd = {unit}{in_words(prior.coef_sd)})")
         return tuple(lines)
 
+    def _baseline_notes(self) -> tuple[str, ...]:
+        """Name the level that the coefficients of each categorical column are measured from."""
+        if self.formula_ is None:
+            levels = map(self.coords_.get, self.schema_.level_dims)
+            columns: dict[Any, Any] = dict(zip(self.schema_.named("codes"), levels, strict=True))
+        else:
+            columns = self.formula_.levels
+        names, found = "\n".join(map(str, self.design_.names)), []
+        for column, own in columns.items():
+            rest = [level for level in own if f"{column}[T.{level}]" not in names]
+            found += [f"{rest[0]!r} for {column}"] if len(rest) == 1 < len(own) else []
+        more = ", ..." * (len(found) > 10)
+        note = f"A coefficient named [T.level] compares that level with a baseline: {', '.join(found[:10])}{more}."
+        return (note,) if found else ()
+
     def _prior_notes(self, prior: CoefficientPrior, posterior_sd: Array) -> tuple[str, ...]:
         """Name the coefficients whose posterior sd (..., p), in the prior's unit, is near the prior's."""
         if len(prior.coef_root) < len(prior.center) or not len(prior.center):

@@ -14,7 +14,7 @@ from typing import Any
 import formulaic
 import numpy as np
 import pandas as pd
-from formulaic.errors import FormulaicError
+from formulaic.errors import FormulaicError, FormulaParsingError
 from formulaic.parser.types import Factor
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.code import sanitize_variable_names
@@ -36,6 +36,7 @@ _ATTRIBUTES = {
 }
 # New rows often lie outside the fit's range, where formulaic's bs would refuse them. Its other splines extend.
 _DEFAULTS = {"bs": update_wrapper(partial(TRANSFORMS["bs"], extrapolation="extend"), TRANSFORMS["bs"])}
+_BACKTICKS = "A name with spaces or signs goes between backticks, as in y ~ `Area (m2)`."
 _SYNTAX = (
     *(ast.Call, ast.keyword, ast.Constant, ast.List, ast.Tuple, ast.BinOp, ast.UnaryOp, ast.Compare),
     *(ast.operator, ast.unaryop, ast.cmpop, ast.expr_context),
@@ -51,7 +52,8 @@ def _explained(text: str) -> Iterator[None]:
         raise
     except (FormulaicError, SyntaxError, TypeError, ValueError, ArithmeticError) as error:
         reason = str(error).splitlines()[0].rstrip(".")
-        raise InputError(f"Cannot use the formula {text!r}: {reason}.") from error
+        hint = f" {_BACKTICKS}" if isinstance(error, FormulaParsingError | SyntaxError) else ""
+        raise InputError(f"Cannot use the formula {text!r}: {reason}.{hint}") from error
 
 
 def _columns_in(factor: Any) -> list[str]:
@@ -129,8 +131,10 @@ def select(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
     """The columns that a formula reads."""
     for name in names:
         if name not in frame.columns:
+            cut = any(name in str(column) and not str(column).isidentifier() for column in frame.columns)
             raise InputError(
                 f"The formula uses {name!r}, which is not a column of X. {nearest(name, frame.columns)}"
+                + f" {_BACKTICKS}" * cut
             )
     return frame[list(names)]
 

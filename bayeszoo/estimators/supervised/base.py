@@ -80,14 +80,20 @@ class SupervisedEstimator(RowEstimator):
             raise InputError("sample_weight must have one number for each row, and one dimension.")
         return tables
 
-    def _matched(self, X: Any) -> Any:
-        """X with the fit's columns, in their order."""
+    def _matched(self, X: Any, strict: bool = False) -> Any:
+        """X with the fit's columns, in their order. Other named columns are ignored, or if `strict` refused."""
         names = self.schema_.names
         unnamed = sparse.issparse(X) or isinstance(X.columns, pd.RangeIndex) or names[:1] == (0,)
         if unnamed and X.shape[1] != len(names):
             expected = f"{type(self).__name__} is expecting {len(names)} features as input"
             raise InputError(f"X has {X.shape[1]} features, but {expected}.")
-        return X if sparse.issparse(X) else Batch({"X": X}).frame("X", names)
+        if sparse.issparse(X):
+            return X
+        if not (unnamed or strict) and X.shape[1] > len(names):
+            wanted = set(names)
+            if sum(kept := [name in wanted for name in names_of(X)]) == len(names):
+                X = X.loc[:, kept]
+        return Batch({"X": X}).frame("X", names)
 
     def _batch_of(self, arguments: dict[str, Any]) -> Predictors:
         batch = Batch(self._tables(arguments))
@@ -102,7 +108,9 @@ class SupervisedEstimator(RowEstimator):
         return Predictors(batch.tables)
 
     def _ingest(self, arguments: dict[str, Any]) -> None:
-        if not hasattr(self, "schema_"):
+        if hasattr(self, "schema_"):
+            self._matched(self._tables(arguments)["X"], strict=True)
+        else:
             batch = self._batch_of(arguments)
             if isinstance(y := arguments.get("y"), np.ndarray) and y.shape[1:] == (1,):
                 warn(DataConversionWarning("A column-vector y was passed when a 1d array was expected."))
@@ -160,14 +168,28 @@ class SupervisedEstimator(RowEstimator):
         """Runs of at most so many rows, and fewer where their predictions would hold over 16 MB."""
         return blocks(length, min(most, max(2**21 // self._row_width(), 16)))
 
+    def _whole_rows(self, batch: Batch) -> Array | None:
+        """Under missing="drop", which rows can be predicted, if not all."""
+        if self.missing != "drop" or not (gaps := batch.gaps(self._gaps_allowed)).any():
+            return None
+        warn(DataWarning(f"{gaps.sum():,} of {len(gaps):,} rows have missing values, and get no prediction."))
+        return np.flatnonzero(~gaps)
+
     def _each_block(self, X: Any, function: Callable[[Table], Array]) -> Array:
-        """Stack what a function gives for the blocks of X. No row is dropped, so results line up with X."""
+        """Stack what a function gives for the blocks of X. Results line up with X: a dropped row gets NaN."""
         batch = self._batch_of({"X": X})
+        if (whole := self._whole_rows(batch)) is not None:
+            found = self._each_block(batch.take(whole)["X"], function)
+            padded = np.full(
+                (len(batch), *found.shape[1:]), np.nan, float if found.dtype.kind == "f" else object
+            )
+            padded[whole] = found
+            return padded
         first, *rest = self._blocks(len(batch), batch.block_size(fitting=False))
 
         def answer(rows: slice) -> tuple[Array, dict[Any, set[Any]]]:
             block = batch.take(rows) if rest else batch
-            table, _, unseen = self._read_table(block.complete(None, self._gaps_allowed), self.coords_)
+            table, _, unseen = self._read_table(block.complete("error", self._gaps_allowed), self.coords_)
             return function(table), unseen
 
         def fill(rows: slice) -> dict[Any, set[Any]]:
@@ -204,14 +226,11 @@ class SupervisedEstimator(RowEstimator):
     def _predict_table(self, arguments: dict[str, Any], length: int) -> pd.DataFrame:
         """What the CLI writes. Under missing="drop", a row with gaps keeps its place and gets no prediction."""
         batch = self._batch_of({"X": arguments["X"]})
-        gaps = batch.gaps(self._gaps_allowed) & (self.missing == "drop")
-        if not gaps.any():
+        if (whole := self._whole_rows(batch)) is None:
             return self._predictions(batch["X"])
-        warn(DataWarning(f"{gaps.sum():,} of {len(gaps):,} rows have missing values, and get no prediction."))
-        whole = np.flatnonzero(~gaps)
         table = self._predictions(batch.take(whole)["X"]).set_axis(whole)
         labelled = {name: object for name, dtype in table.dtypes.items() if dtype.kind != "f"}
-        return table.astype(labelled).reindex(range(len(gaps)))
+        return table.astype(labelled).reindex(range(len(batch)))
 
     def _row_blocks(self, draws: Draws, rows: Encoded) -> list[slice]:
         width = len(self.coords_.get("class", (0,)))
