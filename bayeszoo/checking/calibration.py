@@ -52,11 +52,11 @@ class Calibration:
         return self.verdict == "pass"
 
     def plot(self) -> "Figure":
-        """ArviZ's ECDF difference of the ranks, in a 99% band, for the six worst quantities."""
+        """ArviZ's ECDF difference of the ranks, in a 99% band, for the four worst quantities."""
         from bayeszoo.plots.panels import uniformity_figure
         from bayeszoo.plots.style import styled
 
-        worst = list(self.table.index[:6])
+        worst = list(self.table.index[:4])
         with styled():
             return uniformity_figure(self.ranks[worst].to_numpy().T, worst, "rank of the true value")
 

@@ -47,6 +47,18 @@ def every_quantity(fit: Any, rows: Encoded, draws: Draws) -> dict[str, Array]:
     return named | {"log-likelihood": fit._log_likelihood(draws, rows) @ rows.weight}
 
 
+def refitted(base: Any, rows: Encoded, **changes: Any) -> Any:
+    """A model with sufficient statistics, fitted to other rows under the prior that it has."""
+    return base._twin(tally_=replace(base.tally_, statistics=base._statistics(rows)), **changes)
+
+
+def simulated(base: Any, truth: Draws, rows: Encoded, sampler: str, rng: np.random.Generator) -> Simulation:
+    """Draw the rows' outcomes from the truth, and sample their posterior."""
+    data = replace(rows, y=base._simulate(truth, rows, rng)[0].astype(rows.y.dtype))
+    fit = refitted(base, data, method=sampler, random_state=int(rng.integers(2**31)))
+    return Simulation.of(fit, truth, partial(every_quantity, fit, data))
+
+
 def from_example(model: Any, rng: np.random.Generator) -> Iterator[Simulation]:
     """Keep the design of a few of the example's rows, and fix the prior that the model takes for the example."""
     if isinstance(prior := getattr(model, "prior", None), str) and prior == "flat":
@@ -54,13 +66,6 @@ def from_example(model: Any, rng: np.random.Generator) -> Iterator[Simulation]:
     base = clone(model).set_params(method="analytic").fit(**model._example().arguments)
     rows = base._fitted_rows()
     rows = rows.take(rng.permutation(len(rows))[:ROWS])
-
-    def given(rows: Encoded, **changes: Any) -> Any:
-        return base._twin(tally_=replace(base.tally_, statistics=base._statistics(rows)), **changes)
-
-    empty = given(replace(rows, weight=np.zeros(len(rows))))
+    empty = refitted(base, replace(rows, weight=np.zeros(len(rows))))
     while True:
-        truth = empty._posterior_draws(1, rng)
-        data = replace(rows, y=base._simulate(truth, rows, rng)[0].astype(rows.y.dtype))
-        fit = given(data, method=model.method, random_state=int(rng.integers(2**31)))
-        yield Simulation.of(fit, truth, partial(every_quantity, fit, data))
+        yield simulated(base, empty._posterior_draws(1, rng), rows, model.method, rng)

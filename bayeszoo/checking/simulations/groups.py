@@ -1,14 +1,12 @@
 """Worlds for calibrating the conjugate models. A pooled one has six groups, from empty to large."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from bayeszoo.checking.simulations import Simulation, every_quantity, from_example
+from bayeszoo.checking.simulations import Simulation, from_example, simulated
 
 _SIZES = np.array([0, 1, 3, 8, 20, 60])
 
@@ -19,11 +17,7 @@ def _pooled(model: Any, rng: np.random.Generator) -> Iterator[Simulation]:
     base = clone(model).set_params(method="analytic").fit(_SIZES // 2, **design)
     rows = base._fitted_rows()
     while True:
-        truth = base.prior_.draw(len(_SIZES), rng, 1)
-        data = replace(rows, y=base._simulate(truth, rows, rng)[0].astype(float))
-        tally = replace(base.tally_, statistics=base._statistics(data))
-        fit = base._twin(tally_=tally, method=model.method, random_state=int(rng.integers(2**31)))
-        yield Simulation.of(fit, truth, partial(every_quantity, fit, data))
+        yield simulated(base, base.prior_.draw(len(_SIZES), rng, 1), rows, model.method, rng)
 
 
 def simulations(model: Any, rng: np.random.Generator) -> Iterator[Simulation]:
