@@ -7,7 +7,9 @@ The first run writes 100 million rows, 0.6 GB and for `noise` 1.5 GB, to the sys
 
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import bayeszoo as bz
-from benchmarks.harness import best_time, fresh, main, row
+from benchmarks.harness import best_time, cluster, fresh, main, row
 
 FILES, ROWS = 20, 5_000_000
 #: Caps all memory that the process can write to. An allocation beyond it fails.
@@ -24,6 +26,9 @@ FITS = {
     "GammaPoisson": {"y": "calls", "exposure": "hours", "groups": "site"},
     "Gaussian": {"X": ["price", "age"]},
     "LinearRegression": {"X": ["price", "age", "hours"], "y": "spend"},
+    "Gaussian by site": {"X": ["price", "age"], "groups": "site"},
+    "LinearRegression on site": {"X": ["price", "age", "site"], "y": "spend"},
+    "NaiveBayes": {"X": ["price", "age"], "y": "site"},
 }
 
 
@@ -64,25 +69,28 @@ def used(plan: dict) -> list[str]:
     return np.hstack(list(plan.values())).tolist()
 
 
+def fit(name: str, source: Any) -> None:
+    getattr(bz, name.split()[0])().fit(**{key: source[value] for key, value in FITS[name].items()})
+
+
 def fit_and_reads(name: str, folder: Path) -> dict[str, float]:
-    """The best of five turns for a fit, and for two reads of its columns that use all cores."""
+    """The best of three turns for a fit, and for two reads of its columns that use all cores."""
     import pyarrow.dataset as ds
 
-    plan, table = FITS[name], bz.scan_table(folder)
+    plan = FITS[name]
     works = {
-        "fit": lambda: getattr(bz, name)().fit(**{key: table[value] for key, value in plan.items()}),
+        "fit": lambda: fit(name, bz.scan_table(folder)),
         "Arrow's scan": lambda: sum(map(len, ds.dataset(folder).to_batches(used(plan)))),
         "`pd.read_parquet`": lambda: [len(pd.read_parquet(f, columns=used(plan))) for f in folder.iterdir()],
     }
-    turns = [[best_time(work, 1) for work in works.values()] for _ in range(5)]
+    turns = [[best_time(work, 1) for work in works.values()] for _ in range(3)]
     return dict(zip(works, np.min(turns, axis=0), strict=True))
 
 
 def _against_reads(folder: Path, names: list[str]) -> None:
     for name in names:
         start = f"import json; from benchmarks.scale import *; folder = Path({str(folder)!r})\n"
-        fit = f"bz.{name}().fit(**{{key: table[value] for key, value in FITS[{name!r}].items()}})"
-        capped = fresh(f"{CAP}{start}table = bz.scan_table(folder); {fit}")
+        capped = fresh(f"{CAP}{start}fit({name!r}, bz.scan_table(folder))")
         seconds = fresh(f"{start}print(json.dumps(fit_and_reads({name!r}, folder)))").result
         ours = seconds.pop("fit")
         for read, theirs in seconds.items():
@@ -123,19 +131,13 @@ print(json.dumps(json.loads(out.getvalue())))
 def workers() -> None:
     """Two worker processes of one thread each, against one."""
     import dask.dataframe as dd
-    from distributed import Client, LocalCluster
 
     frame, seconds, names = dd.read_parquet(data()), {}, ("GammaPoisson", "LinearRegression")
     for count in (2, 1):
-        local = {"n_workers": count, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-        with LocalCluster(**local) as cluster, Client(cluster):
+        with cluster(count):
             for name in names:
-
-                def fit(source: dd.DataFrame, name: str = name, plan: dict = FITS[name]) -> None:
-                    getattr(bz, name)().fit(**{key: source[value] for key, value in plan.items()})
-
-                fit(frame.partitions[:3])  # The workers import and compile.
-                seconds[name, count] = best_time(lambda fit=fit: fit(frame), 1)
+                fit(name, frame.partitions[:3])  # The workers import and compile.
+                seconds[name, count] = best_time(partial(fit, name, frame), 1)
     for name in names:
         row(f"{name}, two workers against one", seconds[name, 2], seconds[name, 1], "s")
 

@@ -63,12 +63,8 @@ class Factor:
     @classmethod
     def from_moments(cls, found: moments.Moments) -> "Factor | None":
         """The quick way, by Cholesky's method. None unless the columns are so distinct that it is safe."""
-        scatter, size = found.scatter[0], np.sqrt(found.squares[0])
-        if not (found.tame and size.min() > 1e-140):
-            return None
-        if np.linalg.eigvalsh(scatter / np.outer(size, size))[0] < _LEAST_EIGENVALUE:
-            return None
-        return cls(float(found.count[0]), found.mean[0], np.linalg.cholesky(scatter).T)
+        root = _cholesky(found.scatter[0]) if found.tame else None
+        return None if root is None else cls(float(found.count[0]), found.mean[0], root)
 
     @classmethod
     def with_levels(cls, values: Array, weights: Array, level: Array, levels: int, at: int) -> "Factor":
@@ -77,19 +73,14 @@ class Factor:
         Within a level the indicators are constant, so they enter only through the levels' means and are
         never written out for each row. The weights must be positive.
         """
-        first, counts = values[0], np.bincount(level, weights, levels)
-        values, seen = values - first, np.flatnonzero(counts)
-        shares = sparse.csc_array(
-            (weights / counts[level], level, np.arange(len(level) + 1)), (levels, len(level))
-        )
-        means = shares @ values
-        values -= means[level]
-        values *= np.sqrt(weights)[:, None]
+        first = values[0]
+        counts, means, within = _by_level(values - first, weights, level, levels)
+        seen = np.flatnonzero(counts)
 
         def beside(numbers: Array, marks: Array) -> Array:
             return np.concatenate([numbers[..., :at], marks, numbers[..., at:]], axis=-1)
 
-        within, between = triangle(values), beside(means[seen], seen[:, None] == np.arange(levels))
+        between = beside(means[seen], seen[:, None] == np.arange(levels))
         mean = np.average(between, axis=0, weights=counts[seen])
         between = np.sqrt(counts[seen, None]) * (between - mean)
         root = triangle(np.vstack([between, beside(within, np.zeros((len(within), levels)))]))
@@ -126,6 +117,31 @@ class Factor:
         spread = norms(self.variation(intercept)) / np.sqrt(self.count)
         size = np.abs(self.mean)
         return np.where(spread > 4 * np.spacing(size), spread, np.where(size > 0, size, 1.0))
+
+
+def _cholesky(scatter: Array) -> Array | None:
+    """The root of a scatter matrix, unless its columns are so small or so dependent that digits would go."""
+    size = np.sqrt(scatter.diagonal())
+    if not 1e-140 < size.min() <= size.max() < np.inf:
+        return None
+    distinct = np.linalg.eigvalsh(scatter / np.outer(size, size))[0] >= _LEAST_EIGENVALUE
+    return np.linalg.cholesky(scatter).T if distinct else None
+
+
+def _by_level(values: Array, weights: Array, level: Array, levels: int) -> tuple[Array, Array, Array]:
+    """Each level's count and mean, and the root of the scatter within levels. It may overwrite `values`."""
+    if values.shape[1] <= moments.NARROW and len(values) >= _LONG:
+        found = moments.statistics(values, level.astype(np.intp), levels, weights, full=True)
+        if (root := _cholesky(found.scatter.sum(axis=0))) is not None:
+            return found.count, found.mean, root
+    counts = np.bincount(level, weights, levels)
+    shares = sparse.csc_array(
+        (weights / counts[level], level, np.arange(len(level) + 1)), (levels, len(level))
+    )
+    means = shares @ values
+    values -= means[level]
+    values *= np.sqrt(weights)[:, None]
+    return counts, means, triangle(values)
 
 
 def triangle(rows: Array) -> Array:

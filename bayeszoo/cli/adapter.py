@@ -34,16 +34,14 @@ def _arguments(source: Any, plan: dict[str, Any]) -> dict[str, Any]:
     return {name: key if isinstance(key, float) else source[key] for name, key in plan.items()}
 
 
-def _with_predictions(model: Any, rows: pd.DataFrame, plan: dict[str, Any]) -> pd.DataFrame:
-    errors, rows.attrs = rows.attrs.get("errors", {}), {}
-    for name in _used(plan):
-        if name in errors:
-            raise InputError(errors[name])
-    arguments = _arguments(rows, plan)
+def _with_predictions(
+    model: Any, plan: dict[str, Any], rows: pd.DataFrame, used: pd.DataFrame
+) -> pd.DataFrame:
+    arguments = _arguments(used, plan)
     for name, value in arguments.items():
         if isinstance(value, pd.DataFrame) and name in model.columns_:
             arguments[name] = value.set_axis(model.columns_[name], axis=1)
-    predicted = model._predict_table(arguments, len(rows))
+    predicted = output.rounded(model._predict_table(arguments, len(rows)))
     predicted.columns = [f"{name}_predicted" if name in rows else name for name in predicted.columns]
     return pd.concat([rows.reset_index(drop=True), predicted.reset_index(drop=True)], axis=1)
 
@@ -186,10 +184,15 @@ class Adapter:
         evidence = {"log_evidence": model.log_evidence_} if hasattr(model, "log_evidence_") else {}
         return {"summary": model.summary(), **evidence}
 
+    def abridged(self, model: Any, summary: pd.DataFrame) -> pd.DataFrame:
+        """A summary to print: without the Monte Carlo error, or the lower triangles of symmetric matrices."""
+        mirrored = model._layout.quantities.delete(model._layout.distinct)
+        return summary.drop(index=mirrored, columns="mcse_mean", errors="ignore")
+
     def show(self, model: Any) -> None:
         """Print a fit's results."""
         results = self.results(model)
-        output.show_table(results["summary"].drop(columns="mcse_mean", errors="ignore"))
+        output.show_table(self.abridged(model, results["summary"]))
         if "log_evidence" in results:
             output.say(f"\nLog evidence: {results['log_evidence']:.2f}")
 
@@ -206,7 +209,7 @@ class Adapter:
             plan["X"] = self.choose(table, list(plan.values()))
         for name, known in self._label_columns(model, plan).items():
             table.require_labels(name, known)
-        return (_with_predictions(model, rows, plan) for rows in table.chunks(lenient=True))
+        return (_with_predictions(model, plan, *pair) for pair in table.typed_and_read(_used(plan)))
 
 
 def adapter_for(concept: Concept) -> Adapter:

@@ -1,14 +1,15 @@
 """`bayeszoo check` and `bayeszoo fit`: one subcommand for each model, built from its signatures."""
 
-import inspect
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
 
 from bayeszoo.cli import output
 from bayeszoo.cli.adapter import Adapter, adapter_for
+from bayeszoo.cli.options import about
 from bayeszoo.cli.scheduler import scheduled
 from bayeszoo.core.errors import InputError, nearest
 from bayeszoo.estimators.base import Description
@@ -50,9 +51,10 @@ class ModelCommands(click.Group):
         adapter = adapter_for(CONCEPTS[cmd_name])
         data = [click.Argument(["file"]), *adapter.data_options()] if self.data else []
         as_json = click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object.")
-        about = "\n\n".join(f"\b\n{part}" for part in (inspect.getdoc(adapter.cls) or "").split("\n\n"))
         parameters = [*self.own, as_json, *data, *adapter.model_options()]
-        return click.Command(cmd_name, callback=partial(self.action, adapter), params=parameters, help=about)
+        return click.Command(
+            cmd_name, callback=partial(self.action, adapter), params=parameters, help=about(adapter.cls)
+        )
 
 
 def _introduce(description: Description) -> None:
@@ -115,6 +117,7 @@ def _check(
         model, arguments = adapter.load(file, values)
         result = check(model, **arguments, idata=idata, names=dict(pair.split("=", 1) for pair in name))
         if report:
+            result.source = "standard input" if file == "-" else Path(file).resolve().name
             result.to_html(report)
     if as_json:
         outcome = {

@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from bayeszoo.registry import concept_of
+
 
 class _Value(click.ParamType):
     """A number, a list such as 1,2,3, JSON or a Python literal; anything else is text."""
@@ -28,13 +30,40 @@ def flags(name: str) -> list[str]:
     return list(dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"]))
 
 
-_SHARED_HELP = {
-    "method": "analytic, nuts, gibbs or auto.",
+#: An entry of a class's docstring, such as "max_iter, tol: EM stops when ...", with its indented further lines.
+_ENTRY = re.compile(r"^(\w+(?:, \w+)*): (.*(?:\n    .*)*)\n?", re.MULTILINE)
+#: For options that have no such entry.
+_HELP = {
     "missing": "error, or drop to leave out rows with gaps.",
     "draws": "Draws a chain.",
     "tune": "Warm-up steps a chain.",
     "chains": "Number of chains.",
+    "alpha": "The prior's successes, in Beta(alpha, beta).",
+    "beta": "The prior's failures, in Beta(alpha, beta).",
+    "success": "The label that counts as a success.",
+    "shape": "The prior's events, in Gamma(shape, rate).",
+    "rate": "The prior's exposure, in Gamma(shape, rate).",
+    "pool": "Let the groups share a prior that is learnt from them.",
+    "spread_scale": "With --pool, how much the groups are expected to differ.",
+    "concentration": "The prior's count for each category.",
+    "fit_intercept": "Whether the model has an intercept.",
 }
+
+
+def about(cls: Any) -> str:
+    """A model's help: its docstring, less the entries that become its options' help."""
+    paragraphs = _ENTRY.sub("", inspect.getdoc(cls) or "").split("\n\n")
+    return "\n\n".join(f"\b\n{part.strip()}" for part in paragraphs if part.strip())
+
+
+def _hints(cls: Any) -> dict[str, str]:
+    methods = {"method": f"analytic, {', '.join(concept_of(cls()).samplers)} or auto."}
+    entries = {
+        name: (f"{names}: " if "," in names else "") + " ".join(text.split())
+        for names, text in _ENTRY.findall(inspect.getdoc(cls) or "")
+        for name in names.split(", ")
+    }
+    return _HELP | methods | entries
 
 
 def model_options(cls: Any) -> list[click.Option]:
@@ -46,12 +75,13 @@ def model_options(cls: Any) -> list[click.Option]:
             help="Makes the run repeatable.",
         )
     ]
+    hints = _hints(cls)
     for name, parameter in inspect.signature(cls).parameters.items():
         if name == "random_state":
             continue
         annotation = re.sub(r"<class '(\w+)'>", r"\1", str(parameter.annotation)).removesuffix(" | None")
         default = "" if parameter.default is None else f"[default: {parameter.default}]"
-        hint = f"{_SHARED_HELP.get(name, '')} {default}".strip()
+        hint = f"{hints.get(name, '')} {default}".strip()
         if annotation == "bool":
             dashed = name.replace("_", "-")
             made.append(click.Option([f"--{dashed}/--no-{dashed}", name], default=None, help=hint))

@@ -1,11 +1,10 @@
-"""What the commands print: tables, JSON, progress bars, and CSV that a spreadsheet reads as text."""
+"""What the commands print: tables, JSON, and CSV that a spreadsheet reads as text."""
 
 import io
 import json
 import math
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +14,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from rich.cells import cell_len
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
 from bayeszoo.checking.formatting import as_text
+from bayeszoo.cli.bars import progress_bars as progress_bars
 from bayeszoo.cli.messages import printable
-from bayeszoo.core import progress
 from bayeszoo.core.errors import InputError
 from bayeszoo.io.atomic import write_atomically
 
@@ -47,20 +46,37 @@ def show_verdict(verdict: str, reason: str) -> None:
     )
 
 
+def _side_by_side(text: pd.DataFrame, label: str, room: int) -> list[list[int]]:
+    """The columns' positions, in runs that fit beside the rows' labels."""
+    room -= max(map(cell_len, [label, *text.index]))
+    runs, used = [list[int]()], 0
+    for k, (heading, cells) in enumerate(text.items()):
+        width = 2 + max(map(cell_len, [*str(heading).split("\n"), *cells]))
+        if runs[-1] and used + width > room:
+            runs, used = [*runs, []], 0
+        runs[-1].append(k)
+        used += width
+    return runs
+
+
 def show_table(table: pd.DataFrame, most: int = 40, title: str = "") -> None:
-    """Print the first rows. A cell is never cut short: a wide table runs past a narrow terminal."""
-    text = as_text(table.head(most))
-    grid = Table(box=None, pad_edge=False, header_style="bold")
-    grid.add_column(_text(table.index.name or ""))
-    narrow = sys.stdout.isatty() and len(text.columns) > 6
-    for name, dtype in zip(text.columns, table.dtypes, strict=True):
-        heading = _text(name.replace(" ", "\n", 1) if narrow else name)
-        grid.add_column(heading, justify="right" if dtype.kind in "iuf" else "left", no_wrap=True)
-    for row in text.itertuples(name=None):
-        grid.add_row(*(_text(cell, _COLOURS.get(cell, "")) for cell in row))
+    """Print the first rows. A cell is never cut short: columns that pass a terminal's edge follow below."""
+    text, label, terminal = as_text(table.head(most)), str(table.index.name or ""), sys.stdout.isatty()
+    if terminal and len(text.columns) > 6:
+        text.columns = [name.replace(" ", "\n", 1) for name in text.columns]
     if title:
         say(f"\n{title}", "bold")
-    Console(width=10_000).print(grid)
+    for run in _side_by_side(text, label, Console().width if terminal else sys.maxsize):
+        grid = Table(box=None, pad_edge=False, header_style="bold")
+        grid.add_column(_text(label))
+        for k in run:
+            side: Any = "right" if table.dtypes.iloc[k].kind in "iuf" else "left"
+            grid.add_column(_text(text.columns[k]), justify=side, no_wrap=True)
+        for row in text.iloc[:, run].itertuples(name=None):
+            grid.add_row(*(_text(cell, _COLOURS.get(cell, "")) for cell in row))
+        if any(run[:1]):
+            say()
+        Console(width=10_000).print(grid)
     if len(table) > most:
         say(f"... and {len(table) - most:,} more; --json gives every row.")
 
@@ -87,7 +103,23 @@ def _inert(column: pd.Series) -> Any:
     if column.dtype.kind in "iuf":
         return pa.array(column, from_pandas=True)
     text = pa.array(column.astype("str"), pa.large_string())
-    return pc.replace_substring_regex(text, r"^([=+@\t\r]|-(?:$|.*[^\d.]))", r"'\1")
+    number = pc.match_substring_regex(text, r"^[+-][\d.,]+([eE][+-]?\d+)?%?$")
+    return pc.if_else(number, text, pc.replace_substring_regex(text, r"^([=+@\t\r-])", r"'\1"))
+
+
+def rounded(table: pd.DataFrame) -> pd.DataFrame:
+    """Floats to eight significant digits, or to whole numbers if they are larger."""
+
+    def shorter(column: pd.Series) -> Any:
+        if column.dtype != float:
+            return column
+        with np.errstate(divide="ignore", invalid="ignore"):
+            digits = 7 - np.floor(np.log10(np.abs(values := column.to_numpy())))
+            # Higher powers of ten are not exact, and would leave stray digits.
+            scale = 10.0 ** np.clip(digits, 0, 22)
+            return np.where(digits <= 22, np.rint(values * scale) / scale, values)
+
+    return table.apply(shorter) if len(table) else table
 
 
 def _as_csv(tables: Iterable[pd.DataFrame]) -> Iterator[bytes]:
@@ -116,29 +148,3 @@ def write_csv(rows: pd.DataFrame | Iterable[pd.DataFrame], path: str | None) -> 
         return
     for text in map(bytes.decode, pieces):
         click.echo(printable(text) if sys.stdout.isatty() else text, nl=False, color=True)
-
-
-@contextmanager
-def progress_bars() -> Iterator[None]:
-    """Show long work on standard error, if that is a terminal."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-    )
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
-
-        @contextmanager
-        def display(description: str, total: float | None) -> Iterator[progress.Update]:
-            task = bars.add_task(description, total=total)
-            try:
-                yield lambda done: bars.update(task, completed=done) if task in bars.task_ids else None
-            finally:
-                bars.remove_task(task)
-
-        with progress.watching(display):
-            yield

@@ -25,6 +25,7 @@ def predict(saved: str, file: str, output: str | None, **values: Any) -> None:
     """Write the rows of FILE with a saved model's predictions beside them.
 
     Columns are found under the names that they had in the fit, unless an option names others.
+    The columns lower and upper bound an equal-tailed 89% predictive interval.
     """
     require_writable(output, saved, file)
     model = load(saved)

@@ -114,7 +114,7 @@ class StatisticsEstimator(RowEstimator):
 
         with progress.task("Reading rows") as update:
             tallies = map_parts(lambda chunks: reduce(add, map(self._batch_of, chunks), None), rest)
-            return reduce(self._merge_parts, tallies, before)
+            return reduce(self._merge, filter(None, tallies), before)
 
     def _add_rows(self, tally: Tally | None, batch: Batch, partitions: list[Any] | None) -> Tally | None:
         done = 0

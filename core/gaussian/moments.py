@@ -11,6 +11,8 @@ from bayeszoo.core.records import Array, read_only, record
 
 #: Up to this many columns, working along each column beats working row by row, or by BLAS.
 NARROW = 8
+#: Up to this many, adding each row's products to its group's beats sorting the rows for BLAS.
+_FEW = 4
 _TILE = 512
 _ONES = np.ones(_TILE)
 
@@ -46,11 +48,12 @@ class Moments:
 
 
 @njit(cache=True, nogil=True)
-def _moments(X: Array, group: Array, weight: Array, count: Array, mean: Array, squares: Array) -> None:
+def _moments(X: Array, group: Array, weight: Array, count: Array, mean: Array, sums: Array) -> None:
+    """`sums` is (G, D, D) for the whole scatter, or (G, D, 1) for its diagonal."""
     # Summing about each group's first row keeps the digits of data far from zero, and a constant exact.
     origin = np.zeros_like(mean)
     for i in range(len(X)):
-        g = group[i]
+        g = np.uintp(group[i])
         if count[g] == 0 and weight[i] > 0:
             for j in range(X.shape[1]):
                 origin[g, j] = X[i, j]
@@ -62,9 +65,12 @@ def _moments(X: Array, group: Array, weight: Array, count: Array, mean: Array, s
             for j in range(X.shape[1]):
                 mean[g, j] = origin[g, j] + mean[g, j] / count[g]
     for i in range(len(X)):
-        g = group[i]
+        g = np.uintp(group[i])
         for j in range(X.shape[1]):
-            squares[g, j] += weight[i] * (X[i, j] - mean[g, j]) ** 2
+            gap = X[i, j] - mean[g, j]
+            sums[g, j, 0 if sums.shape[2] == 1 else j] += weight[i] * gap * gap
+            for k in range(min(j, sums.shape[2] - 1)):
+                sums[g, j, k] += weight[i] * gap * (X[i, k] - mean[g, k])
 
 
 @njit(cache=True, nogil=True)
@@ -147,10 +153,13 @@ def statistics(X: Array, group: Array, groups: int, weight: Array, full: bool) -
     if groups == 1 and X.shape[1] <= NARROW:
         return of_columns(list(X.T), weight, full)
     X, group, weight, columns = read_only(X), read_only(group), read_only(weight), X.shape[1]
-    count, mean, squares = np.zeros(groups), np.zeros((groups, columns)), np.zeros((groups, columns))
-    _moments(X, group, weight, count, mean, squares)
-    if not full or columns == 1:
-        return Moments(count, mean, squares[..., None] if full else squares)
+    count, mean = np.zeros(groups), np.zeros((groups, columns))
+    sums = np.zeros((groups, columns, columns if full and columns <= _FEW else 1))
+    _moments(X, group, weight, count, mean, sums)
+    if not full:
+        return Moments(count, mean, sums[..., 0])
+    if columns <= _FEW:
+        return Moments(count, mean, sums + np.tril(sums, -1).mT)
     scatter = np.zeros((groups, columns, columns))
     order = np.argsort(group.astype(np.min_scalar_type(groups)), kind="stable")
     _scatter(X, order, np.bincount(group, minlength=groups).cumsum(), weight, mean, scatter)

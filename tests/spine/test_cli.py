@@ -4,12 +4,15 @@ import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
 import bayeszoo as bz
+from bayeszoo.cli.adapter import adapter_for
+from bayeszoo.cli.bars import progress_bars
 from bayeszoo.cli.main import run
 from bayeszoo.io.table import Table, formats
 from bayeszoo.registry import CONCEPTS
@@ -34,7 +37,8 @@ def test_check_prints_a_verdict_and_writes_a_report(cli, tmp_path):
     assert "agree: " in out
     assert "y: n" in out
     assert err == ""
-    assert "<strong>agree</strong>" in (tmp_path / "out.html").read_text()
+    assert "<strong>agree</strong>" in (page := (tmp_path / "out.html").read_text())
+    assert "counts.csv" in page
 
 
 def test_constructor_and_fit_arguments_are_options(cli):
@@ -137,6 +141,8 @@ def test_demo_of_one_model(cli, tmp_path):
 def test_every_model_is_listed_and_has_help(cli, name):
     assert name in cli("list").out
     assert "--seed" in cli(f"check {name} --help").out
+    for option in adapter_for(CONCEPTS[name]).model_options():
+        assert option.help[:1] not in ("", "["), option.name
 
 
 def test_list_help_and_exact_fits_never_import_pymc():
@@ -208,6 +214,39 @@ def test_a_predictor_kept_as_text_is_labels_in_every_chunk(cli, tmp_path, monkey
     (tmp_path / "doses.csv").write_text("dose,n\n" + "1.5,3\n2.5,4\n2.5,6\n" * 9 + "0.5,9\nplacebo,1\n")
     rows = json.loads(cli("fit linear-regression doses.csv --target n --text dose --json").out)["summary"]
     assert list(rows)[1:-1] == [f"coef[dose[T.{level}]]" for level in ("1.5", "2.5", "placebo")]
+
+
+def test_predict_keeps_the_users_cells_and_writes_few_digits(cli, tmp_path):
+    cli("fit gamma-poisson counts.csv -c n --exposure hours --groups site --rate 2 --save m.nc")
+    rows = ["=north,1.10,NA,-1e-05", "=NORTH,007,Yes,12%", "=north,2,yes,+4"]
+    (tmp_path / "new.csv").write_text("site,hours,note,more\n" + "\n".join(rows))
+    found = [line.rsplit(",", 2)[0] for line in cli("predict m.nc new.csv").out.splitlines()[1:]]
+    assert found == [
+        f"'{row},{mean}" for row, mean in zip(rows, (2.0166667, 12.833333, 3.6666667), strict=True)
+    ]
+    (tmp_path / "new.csv").write_text("site;hours\n=north;1,5\n")
+    assert "'=north,1.5,2.75," in cli("predict m.nc new.csv").out
+
+
+def test_a_wide_table_fits_the_terminal_and_a_covariance_shows_one_triangle(cli, monkeypatch):
+    line = 'fit gaussian counts.csv --prior {"nu":9}'
+    whole = cli(line).out
+    assert "cov[n, hours]" in whole
+    assert "cov[hours, n]" not in whole
+    monkeypatch.setenv("COLUMNS", "36")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    rows = [row for row in cli(line).out.splitlines() if row.startswith("cov[n, n]")]
+    assert max(map(len, rows)) <= 36
+    (row,) = (row for row in whole.splitlines() if row.startswith("cov[n, n]"))
+    assert [cell for part in rows for cell in part.split()[2:]] == row.split()[2:]
+
+
+def test_compiling_shows_a_bar(capsys, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with progress_bars():
+        numba.njit(lambda: 1)()
+    assert "Compiling, first use only" in capsys.readouterr().err
 
 
 def test_predict_streams_and_a_late_error_leaves_the_old_output(cli, tmp_path, monkeypatch):

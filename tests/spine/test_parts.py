@@ -90,6 +90,17 @@ def test_a_long_block_keeps_the_digits_of_a_qr_decomposition(noise, unit):
     )
 
 
+def test_a_long_block_with_levels_has_the_scatter_of_its_indicators():
+    rng = np.random.default_rng(0)
+    level, weights = rng.choice([0, 1, 3], 20_000), rng.uniform(0.5, 2, 20_000)
+    values = rng.normal(level[:, None], size=(20_000, 3)) @ rng.normal(size=(3, 3))
+    found = Factor.with_levels(values, weights, level, 4, at=3)
+    rows = np.column_stack([values, np.eye(4)[level]])
+    np.testing.assert_allclose(found.mean, np.average(rows, axis=0, weights=weights), atol=1e-12)
+    expected = np.cov(rows.T, aweights=weights, ddof=0)
+    np.testing.assert_allclose(found.root.T @ found.root / found.count, expected, atol=1e-11)
+
+
 def test_a_streamed_group_whose_rows_are_all_dropped_is_no_group(tmp_path):
     frame = pd.DataFrame({"n": [1, None, 3, 4], "site": ["b", "c", None, "a"]})
     frame.to_parquet(tmp_path / "data.parquet")

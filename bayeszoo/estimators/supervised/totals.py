@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,6 @@ from bayeszoo.estimators.labels import Coords, Labels
 from bayeszoo.estimators.rows import Encoded
 from bayeszoo.estimators.statistics import StatisticsEstimator, Tally
 from bayeszoo.estimators.supervised.classifier import Classifier
-
-if TYPE_CHECKING:
-    pass
 
 
 class ClassTotals(Classifier, StatisticsEstimator):

@@ -147,18 +147,21 @@ class Table:
         marks = set().union(*map(decimal_marks, samples))
         return marks.pop() if len(marks) == 1 else None
 
-    def _text_chunks(self, source: Cells, wanted: list[str], lenient: bool) -> Iterator[pd.DataFrame]:
+    def _reader(self, name: str, cells: Any, decimal: str | None, as_typed: bool) -> Column:
+        if name in self.text or (as_typed and decimal == "."):
+            return Column.as_text(name)
+        found = Column.of(name, cells, decimal, self._labels.get(name))
+        return Column.as_text(name) if as_typed and (found.kind, found.decimal) != ("number", ",") else found
+
+    def _text_chunks(
+        self, source: Cells, wanted: list[str], lenient: bool, as_typed: bool = False
+    ) -> Iterator[pd.DataFrame]:
         readers = None
         for lines, columns in data_rows(read_ahead(source.chunks()), len(self.columns)):
             cells, typed, errors = dict(zip(self.columns, columns, strict=True)), {}, {}
             if readers is None:
                 decimal = self._decimal or self._decimal_mark(columns, source.decimal)
-                readers = [
-                    Column.as_text(name)
-                    if name in self.text
-                    else Column.of(name, cells[name], decimal, self._labels.get(name))
-                    for name in wanted
-                ]
+                readers = [self._reader(name, cells[name], decimal, as_typed) for name in wanted]
             for name, reader in zip(wanted, readers, strict=True):
                 try:
                     typed[name] = reader.convert(cells[name], lines)
@@ -206,9 +209,19 @@ class Table:
         """
         self._labels[self.column(name)] = known
 
+    def typed_and_read(self, columns: Sequence[str]) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """Each chunk twice: every cell as typed, for writing back, and the named columns as `chunks` gives them.
+
+        Only numbers with a decimal comma change, as they must to stand in a file with decimal points.
+        """
+        if isinstance(self._source, Parquet):
+            return ((chunk, chunk[self._wanted(columns)]) for chunk in self.chunks())
+        typed = self._text_chunks(self._source, self.columns, lenient=True, as_typed=True)
+        return zip(self._guarded(typed), self.chunks(columns), strict=True)
+
     def as_typed(self) -> pd.DataFrame:
-        """Every column for writing back: numbers as numbers, and anything doubtful as the text it was."""
-        return pd.concat(self.chunks(lenient=True))
+        """Every column for writing back, in one piece."""
+        return pd.concat([typed for typed, _ in self.typed_and_read([])])
 
     def read(self, columns: Sequence[str] | None = None) -> pd.DataFrame:
         """The named columns, or all, in one piece."""
