@@ -156,7 +156,19 @@ AXES = {
     "markov-random-field": ("columns", "categories"),
 }
 OPERATIONS = (
-    *("reference", "sampler", "predict", "score", "summary", "save", "load", "check", "plot", "report"),
+    *(
+        "reference",
+        "sampler",
+        "other sampler",
+        "predict",
+        "score",
+        "summary",
+        "save",
+        "load",
+        "check",
+        "plot",
+        "report",
+    ),
     *("CLI fit", "CLI predict", "CLI check"),
 )
 
@@ -192,6 +204,8 @@ def operations(case: Case, folder: Path) -> Iterator[tuple[str, Callable[[], Any
         yield "summary", fitted.summary
         yield "save", lambda fitted=fitted: fitted.save(saved)
         yield "load", lambda: bz.load(saved)
+    for method in concept.samplers[1:]:
+        yield "other sampler", lambda method=method: fit(method)
     yield "check", lambda: made.update(report=bz.check(model, **case.arguments))
     if "report" in made:
         yield "plot", lambda: made["report"].plot().savefig(io.BytesIO())
@@ -212,7 +226,7 @@ def operations(case: Case, folder: Path) -> Iterator[tuple[str, Callable[[], Any
 def measure(
     case: Case, patience: float, skip: tuple[str, ...] = (), clock: Callable[[], float] = time.perf_counter
 ) -> dict[str, float]:
-    """Seconds for each operation; infinite for one that was stopped, as by Ctrl-C, after `patience` seconds."""
+    """Seconds for each operation; infinite if it was stopped, as by Ctrl-C, and NaN if the size was refused."""
     seconds: dict[str, float] = {}
     signal.signal(signal.SIGALRM, lambda number, frame: signal.raise_signal(signal.SIGINT))
     with tempfile.TemporaryDirectory() as folder:
@@ -224,6 +238,10 @@ def measure(
                 signal.setitimer(signal.ITIMER_REAL, patience)
                 work()
                 seconds[label] = max(clock() - start, seconds.get(label, 0))
+            except bz.InputError:
+                if label != "other sampler":
+                    raise
+                seconds[label] = np.nan
             except KeyboardInterrupt:
                 if signal.getitimer(signal.ITIMER_REAL)[0]:
                     raise
@@ -234,10 +252,9 @@ def measure(
 
 
 def show(name: str, axis: str, seconds: dict[str, float], patience: float) -> None:
-    found = (seconds.get(label) for label in OPERATIONS)
-    cells = [
-        "" if s is None else f"> {1000 * patience:,.0f}" if s == np.inf else f"{1000 * s:,.0f}" for s in found
-    ]
+    words = {"inf": f"> {1000 * patience:,.0f}", "nan": "refused"}
+    numbers = (f"{1000 * seconds[label]:,.0f}" if label in seconds else "" for label in OPERATIONS)
+    cells = [words.get(number, number) for number in numbers]
     print(f"| {name} | {axis} | {' | '.join(cells)} |", flush=True)
 
 
@@ -245,7 +262,7 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("models", nargs="*", choices=list(AXES))
     parser.add_argument("--axis", action="append", choices=["usual", *vars(Size())])
-    parser.add_argument("--patience", type=float, default=20)
+    parser.add_argument("--patience", type=float, default=60)
     parser.add_argument(
         "--once", nargs="+", default=(), choices=OPERATIONS, help="Time these at the usual size only."
     )

@@ -107,6 +107,6 @@ class Report:
         return page
 
     def __repr__(self) -> str:
-        more = [f"... and {len(self.table) - 10:,} more rows in .table"] if len(self.table) > 10 else []
+        more = [f"... and {len(self.table) - 10:,} more in .table"] if len(self.table) > 10 else []
         rows = self.table.head(10).to_string(float_format=lambda value: f"{value:.6g}")
         return "\n".join([f"{self.verdict}: {self.reason}", rows, *more, *self.all_notes])

@@ -92,10 +92,12 @@ def decide(found: Differences, doubts: tuple[str, ...] = (), last: bool = True) 
         return Decision(DISAGREE, reason.strip(), table, tests)
 
     ess = tests["ess"].min()
+    # The least of thousands of noisy estimates lies low by chance, so it need not quite reach the target.
+    low_ess = min(tests["ess"].quantile(0.01, interpolation="lower"), 1.2 * ess)
     growth = 1.0
     if doubts or worst.verdict != AGREE or (tests["chance"] < BORDERLINE).any():
         growth = float(np.clip(1.2 * TARGET_ESS / ess, 2.5, 8)) if ess > 0 else 1.0
-    elif ess < 0.9 * TARGET_ESS:
+    elif low_ess < 0.9 * TARGET_ESS:
         growth = min(1.2 * TARGET_ESS / ess, 8)
 
     if doubts:

@@ -1,6 +1,6 @@
 """The conjugate models from a file. Given groups, the output compares or ranks them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -79,7 +79,7 @@ class Adapter(adapter.Adapter):
     def show(self, model: Any) -> None:
         found, tables = super().results(model), self._tables(model)
         texts: dict[str, pd.DataFrame] = {}
-        summary = found["summary"].drop(columns="mcse_mean", errors="ignore")
+        summary = self.abridged(model, found["summary"])
         if "groups" in tables:
             texts |= group_tables.decisions(tables["groups"], self.question)
         if "ranking" in tables:  # It takes the place of the groups' own rows.
@@ -95,7 +95,7 @@ class Adapter(adapter.Adapter):
         if "ranking" in tables:
             output.say("\n--json gives every group.")
 
-    def predict(self, model: Any, path: str, values: dict[str, Any]) -> Iterator[pd.DataFrame]:
+    def predict(self, model: Any, path: str, values: dict[str, Any]) -> Iterable[pd.DataFrame]:
         """New rows are single values even after a fit to summaries, whose means are therefore not scored."""
         summaries = model.columns_.pop("sd", None)
         if model.constant_size_ is not None and values.get(model._size) is None:
