@@ -21,7 +21,7 @@ import bayeszoo as bz
 from bayeszoo.core.lda.corpus import canonical
 from bayeszoo.core.lda.scoring import completion
 from bayeszoo.core.threads import cores
-from benchmarks.harness import fresh, row, timed
+from benchmarks.harness import cluster, fresh, row, timed
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "topics"
 CORPORA = {"ap": "ap/ap.dat.gz", "newsgroups": "newsgroups/train.ldac.gz"}
@@ -155,34 +155,24 @@ def memory(corpus, topics, options):
 
 def workers(corpus, topics, options):
     """Variational EM on some copies of the corpus: two Dask workers of one thread each, against one."""
-    for copies in options.copies:
-        _workers(corpus, topics, copies)
-
-
-def _workers(corpus, topics, copies):
     import dask.array as da
-    from distributed import LocalCluster
     from scipy import sparse
 
-    counts, seconds = sparse.vstack([split(corpus)[0]] * copies, "csr"), []
-    for count in (2, 1):
-        settings = {"host": "127.0.0.1", "dashboard_address": None, "env": {"LOKY_MAX_CPU_COUNT": "1"}}
-        with (
-            LocalCluster(n_workers=count, threads_per_worker=1, **settings) as cluster,
-            cluster.get_client() as client,
-        ):
+    def seconds(X):
+        return timed(lambda: ours(X, topics, method="analytic", max_iter=10))[0]
+
+    def on(count, counts):
+        with cluster(count) as client:
             client.run(warm_up, corpus)
-            X = da.from_array(counts, (counts.shape[0] // 2, -1), asarray=False, meta=counts[:0]).persist()
-            seconds.append(timed(lambda X=X: ours(X, topics, method="analytic", max_iter=10))[0])
-    row(f"{copies} x {corpus}, {topics} topics: two Dask workers against one", *seconds, "s")
+            halves = counts.shape[0] // 2, -1
+            return seconds(da.from_array(counts, halves, asarray=False, meta=counts[:0]).persist())
+
     warm_up(corpus)
-    in_memory = timed(lambda: ours(counts, topics, method="analytic", max_iter=10))[0]
-    row(
-        f"{copies} x {corpus}, {topics} topics: two Dask workers against two threads in memory",
-        seconds[0],
-        in_memory,
-        "s",
-    )
+    for copies in options.copies:
+        counts = sparse.vstack([split(corpus)[0]] * copies, "csr")
+        two, work = on(2, counts), f"{copies} x {corpus}, {topics} topics: two Dask workers against"
+        row(f"{work} one", two, on(1, counts), "s")
+        row(f"{work} two threads in memory", two, seconds(counts), "s")
 
 
 def warm_up(corpus):

@@ -44,13 +44,18 @@ def topic_table(sampled: Any, reference: Any) -> pd.DataFrame:
 
 
 def _reproduction(topics: pd.DataFrame) -> str:
-    columns = [column for column in ("in_every_chain", "in_reference") if column in topics]
-    everywhere = topics[columns].all(axis=1).to_numpy()
-    where = "in every chain and in the reference" if len(columns) == 2 else "in the reference"
-    if everywhere.all() or not everywhere.any():
-        return f"{'Every' if everywhere.all() else 'No'} topic reproduces {where}."
-    found, lost = np.flatnonzero(everywhere), np.flatnonzero(~everywhere)
-    return f"Reproduced {where}: {numbered(found)}. Not reproduced: {numbered(lost)}."
+    def some(found: pd.Series) -> str:
+        return (
+            "every topic" if found.all() else numbered(np.flatnonzero(found)) if found.any() else "no topic"
+        )
+
+    if "in_every_chain" not in topics:
+        return f"Reproduced by the reference: {some(topics['in_reference'])}."
+    chains = topics["in_every_chain"]
+    return (
+        f"Reproduced by every chain: {some(chains)}. "
+        f"By the reference as well, which is the stricter test: {some(chains & topics['in_reference'])}."
+    )
 
 
 def _supplied(idata: Any, draft: Any, names: Mapping[str, str] | None) -> Trace:

@@ -102,10 +102,12 @@ def _partitioned(X: Any) -> Any:
 
 
 def _mixes(model: Any, X: Any, labels: Labels, mixes: Array) -> pd.DataFrame:
-    """Each document's name, its main topic and its mix. Bags of words are numbered from 1."""
+    """Each document's name, its main topic unless it is empty, and its mix. Bags of words are numbered from 1."""
     name, names = ("document", range(1, len(mixes) + 1)) if sparse.issparse(X) else (X.index.name, labels)
     table = pd.DataFrame(mixes.round(6), columns=model.get_feature_names_out())
-    table.insert(0, "main_topic", mixes.argmax(axis=1))
+    table.insert(
+        0, "main_topic", pd.Series(mixes.argmax(axis=1), dtype="Int64").where(model._informed(mixes))
+    )
     table.insert(0, name, names, allow_duplicates=True)
     return table
 

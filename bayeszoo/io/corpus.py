@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayeszoo.core import options
-from bayeszoo.core.errors import DataWarning, InputError, warn
+from bayeszoo.core.errors import DataWarning, InputError, listing, warn
 from bayeszoo.io.atomic import PathLike
 from bayeszoo.io.table.formats import detect_encoding
 
@@ -71,7 +71,7 @@ def _folder(folder: Path, encoding: str | None) -> pd.Series:
             except _NotText:
                 skipped.append(name.as_posix())
     if skipped:
-        warn(DataWarning(f"Left out {len(skipped):,} files that are not text, such as {skipped[0]!r}."))
+        warn(DataWarning(f"Left out what is not text: {listing(skipped, 3)}."))
     if not texts:
         raise InputError(f"The folder {folder} holds no text file.")
     return pd.Series(texts, dtype=object).rename_axis("file")
@@ -144,14 +144,14 @@ def read_words(path: PathLike, encoding: str | None = None) -> list[str]:
 def read_corpus(
     path: PathLike, format: str | None = None, vocabulary: PathLike | None = None, encoding: str | None = None
 ) -> dict[str, Any]:
-    """Read documents as the arguments of a topic model's fit: `model.fit(**read_corpus(path))`.
+    """Read documents for a topic model: `model.fit(read_corpus(path))`, and likewise `transform` or `bz.check`.
 
     A folder gives one text for each file in it or below it, by file name. A file, which may be gzipped or "-"
     for standard input, holds one text a line, by line number, or a bag of words in LDA-C or UCI format. Its
     first lines tell which, unless `format` is "lines", "ldac" or "uci". The words of a bag are in the file
     `vocabulary`, one a line, by default a vocab.txt beside it.
 
-    Returns {"X": Series of texts}, or {"X": sparse counts (D, V), "vocabulary": V words or None}.
+    Returns `fit`'s arguments: {"X": Series of texts}, or {"X": sparse counts (D, V), "vocabulary": V words or None}.
     """
     place = Path(path).expanduser()
     text = "" if place.is_dir() else _text(path, encoding)

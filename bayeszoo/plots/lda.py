@@ -59,13 +59,16 @@ def plot_top_words(
 
 @styled()
 def plot_topic_mix(model: Any, document: Any = None, *, text: Any = None) -> Figure:
-    """The largest topics of one document: a training one by its label (by default the first), or a new `text`."""
+    """The largest topics of one document: a training one by its label, or a new `text`.
+
+    The default is the first that is not empty.
+    """
     check_is_fitted(model)
     labels = model.coords_["document"]
     if text is not None:
         mix, title = model.transform([text])[0], plain(text, 60)
     elif document is None or document in labels:
-        row = 0 if document is None else labels.index(document)
+        row = int(model._informed(model.doc_topic_).argmax()) if document is None else labels.index(document)
         mix, title = model.doc_topic_[row], f"Document {plain(labels[row])}"
     else:
         raise InputError(
@@ -124,13 +127,9 @@ def plot_topic_matching(first: Any, second: Any) -> Figure:
         axes.set_xticks(range(count), partners, rotation=90 * (count > 20))
     else:
         axes.set_xticks([])
-    axes.set(ylabel=f"topic by {_twin(first)}", xlabel=f"its partner by {_twin(second)}")
+    axes.set(ylabel=f"topic by {first._twin_name}", xlabel=f"its partner by {second._twin_name}")
     figure.colorbar(image, label="similarity", shrink=0.8)
     return figure
-
-
-def _twin(model: Any) -> str:
-    return "variational EM" if model.sampled_ is None else "sampling"
 
 
 def report_plots(sampled: Any, reference: Any, table: pd.DataFrame) -> dict[str, Plot]:
@@ -147,7 +146,11 @@ def report_plots(sampled: Any, reference: Any, table: pd.DataFrame) -> dict[str,
             "topics that one twin split and the other merged.",
             lambda: plot_topic_matching(sampled, reference),
         ),
-        "mix": Plot("One document", "The topic mix of the first document.", lambda: plot_topic_mix(sampled)),
+        "mix": Plot(
+            "One document",
+            "The topic mix of the first document with a word.",
+            lambda: plot_topic_mix(sampled),
+        ),
     }
     if len(sampled.sampled_.sweeps):
         caption = (

@@ -52,6 +52,7 @@ def test_topics_in_noise_do_not_reproduce():
     assert report.verdict != "agree"
     assert "different modes" in report.reason
     assert not report.tables["Topics"]["in_every_chain"].any()
+    assert report.notes[1].startswith("Reproduced by every chain: no topic.")
     with pytest.warns(bz.ConvergenceWarning, match="0 of 5 topics"):
         LDA(5, 0.1, sweeps=100, random_state=0).fit(noise)
 
@@ -125,6 +126,12 @@ def test_the_plots_show_the_fit(report):
     assert np.diff(plots.plot_sweeps(report.reference).axes[0].lines[0].get_ydata()).min() >= 0
     diagonal = report.plot("matching").axes[0].images[0].get_array().diagonal()
     np.testing.assert_allclose(diagonal, report.tables["Topics"]["between_twins"])
+    plt.close("all")
+
+
+def test_the_default_mix_is_not_that_of_an_empty_document():
+    model = LDA(2, sweeps=20, random_state=0).fit({"blank": "", "pets": "cat dog", "money": "tax bank"})
+    assert plots.plot_topic_mix(model).axes[0].get_title() == "Document pets"
     plt.close("all")
 
 

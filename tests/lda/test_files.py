@@ -123,7 +123,24 @@ def test_fit_prints_top_words_and_writes_each_mix_and_predict_repeats_it(source,
         assert mixes.index.tolist() == names
         main = mixes["main_topic"].tolist()
         assert main[0] == main[3] != main[1] == main[4]
+        assert np.isnan(main).tolist() == [not text for text in TEXTS]
         np.testing.assert_allclose(mixes[["topic_0", "topic_1"]].sum(axis=1), 1, atol=1e-5)
+
+
+def test_what_read_corpus_returns_serves_as_the_documents(source):
+    path, _ = source
+    found, model = read_corpus(path), bz.LatentDirichletAllocation(2, method="analytic", random_state=0)
+    expected = model.fit(**found).components_, model.words_, model.transform(found["X"])
+    given = model.fit(found).components_, model.words_, model.transform(found)
+    np.testing.assert_equal(given, expected)
+
+
+def test_a_doubt_is_a_caveat_and_no_failure(tmp_path, capsys):
+    (path := tmp_path / "few.txt").write_text("\n".join(TEXTS))
+    with pytest.warns(bz.ConvergenceWarning, match="^The topics are fitted, with a caveat. One chain"):
+        bz.LatentDirichletAllocation(2, sweeps=10, chains=1).fit(TEXTS)
+    code, printed = run(capsys, "fit", "lda", path, *QUICK, "--chains", 1, "--json")
+    assert (code, json.loads(printed)["converged"]) == (0, False)
 
 
 def test_labels_stop_words_and_json(tmp_path, capsys):

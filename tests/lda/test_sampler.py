@@ -17,6 +17,7 @@ from bayeszoo.core.lda.prior import Prior
 from bayeszoo.estimators.lda.settings import prior_of
 from bayeszoo.models.lda import model as declared
 from bayeszoo.models.lda import tokens
+from bayeszoo.models.lda.averages import Averager
 from bayeszoo.models.lda.chain import Chain
 from bayeszoo.models.lda.tokens import Tokens
 from tests.lda.corpora import corpus, enumerate_states, exact_posterior, log_dirichlet_multinomial, planted
@@ -208,6 +209,24 @@ def test_draws_of_all_chains_carry_the_labels_of_the_estimates(report):
         assert (nearest == np.arange(4)).all()
 
 
+def test_sparse_averages_are_the_means_of_the_dense_moments(truth, monkeypatch):
+    monkeypatch.setattr(tokens, "_TOKENS_A_RUN", 1000)
+    chain = Chain(Tokens.of(truth[0]), Prior(np.full(30, 0.1), 0.2), np.random.default_rng(0))
+    averager, moments = Averager(chain), []
+    words = np.repeat(np.arange(120), truth[0].sum(axis=0))
+    for _ in range(8):
+        chain.sweep()
+        averager.add()
+        table = 0.2 + np.bincount(120 * chain.assigned.astype(int) + words, minlength=3600).reshape(30, 120)
+        totals = table.sum(axis=1, keepdims=True)
+        moments.append([table / totals, table * (table + 1) / (totals * (totals + 1))])
+    order = np.random.default_rng(1).permutation(30)
+    (mean, square), found = np.mean(moments, axis=0)[:, order], averager.result().reordered(order)
+    # The running means are single precision.
+    np.testing.assert_allclose(found.mean(), mean, rtol=1e-6)
+    np.testing.assert_allclose(found.variance() + found.mean() ** 2, square, rtol=1e-6)
+
+
 def test_averages_follow_topics_that_swap_labels_within_a_chain():
     model = LDA(2, 0.3, 0.3, sweeps=2000, random_state=0).fit([["a"] * 3, ["b"] * 3])
     # Without alignment both rows would be (1/2, 1/2).
@@ -240,6 +259,14 @@ def test_ctrl_c_ends_every_chain_and_leaves_the_model_as_it_was(truth, monkeypat
         signal.signal(signal.SIGINT, handler)
     assert next(sweeps) < 50_000
     np.testing.assert_array_equal(model.components_, before)
+
+
+def test_a_corpus_may_pass_65536_documents():
+    counts = corpus(np.eye(2, dtype=int)[np.arange(70_000) % 2])
+    np.testing.assert_array_equal(Tokens.of(counts).documents, np.r_[0:70_000:2, 1:70_000:2])
+    chain = Chain(Tokens.of(counts), Prior(np.ones(3), 0.1), np.random.default_rng(0))
+    chain.sweep()
+    np.testing.assert_array_equal(chain.doc_counts[chain.tokens.documents], np.eye(3)[chain.assigned])
 
 
 def test_a_document_may_pass_65535_tokens():

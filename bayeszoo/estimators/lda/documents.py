@@ -166,6 +166,9 @@ def require_documents(rows: int) -> None:
 
 def read(X: Any, vocabulary: Iterable[Any] | None = None) -> Documents:
     """Check and count any of the accepted inputs. `vocabulary` names the columns of a table."""
+    if isinstance(X, dict) and (isinstance(X.get("X"), pd.Series) or sparse.issparse(X.get("X"))):
+        # From `read_corpus`. No document has either type.
+        X, vocabulary = X["X"], X.get("vocabulary") if vocabulary is None else vocabulary
     documents = read_part(inputs.in_memory(X), vocabulary)
     require_documents(len(documents.labels))
     return documents

@@ -39,6 +39,10 @@ class FittedTopics(Estimator):
         return self.solution_ if self.sampled_ is None else self.sampled_.topics
 
     @property
+    def _twin_name(self) -> str:
+        return "variational EM" if self.sampled_ is None else "sampling"
+
+    @property
     def words_(self) -> Array:
         """The vocabulary (V,), in the order of the columns of `components_`."""
         check_is_fitted(self)
@@ -189,6 +193,11 @@ class FittedTopics(Estimator):
 
     def _mixes(self, counts: sparse.csr_array) -> Array:
         return scoring.topic_mixes(counts, self.topic_word_.T, self.doc_topic_prior_)
+
+    def _informed(self, mixes: Array) -> Array:
+        """Whether each mix (n, K) says more than the prior's, which a document without a known word gets."""
+        prior = self.doc_topic_prior_ / self.doc_topic_prior_.sum()
+        return (len(prior) == 1) | ~np.isclose(mixes, prior, rtol=1e-4, atol=0).all(axis=1)
 
     def _completion(self, counts: sparse.csr_array) -> Array:
         return scoring.completion(counts, self.topic_word_.T, self.doc_topic_prior_)

@@ -1,6 +1,6 @@
 """A fitted topic model in the terms that all models share: diagnostics, summary tables and a description."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ from scipy import stats
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core.diagnostics import diagnose, mixing
+from bayeszoo.core.errors import ConvergenceWarning, warn
 from bayeszoo.core.lda.prior import DIMS, HYPER_RATE
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
@@ -75,6 +76,12 @@ class SummarisedTopics(FittedTopics):
         if doubt := self._doubt():
             self.doubts_ += (doubt,)
 
+    def _warned(self) -> Self:
+        """Nearly every fit to real text has a doubt, so it must not read as a failure."""
+        if self.doubts_:
+            warn(ConvergenceWarning(f"The topics are fitted, with a caveat. {' '.join(self.doubts_)}"))
+        return self
+
     def _doubt(self) -> str | None:
         run, found_again = self.sampled_, self.reproduced_
         assert run is not None
@@ -133,7 +140,9 @@ class SummarisedTopics(FittedTopics):
         priors = [f"topic_word ~ Dirichlet({prior.topic_word:.3g})"]
         priors.append(f"doc_topic ~ Dirichlet({'doc_topic_prior' if prior.learn else values})")
         if prior.learn:
-            priors.append(f"doc_topic_prior ~ Exponential({HYPER_RATE:g}), learnt as {values}")
+            priors.append(
+                f"doc_topic_prior ~ Exponential({HYPER_RATE:g}), learnt by {self._twin_name} as {values}"
+            )
         column = "".join(f"; X: {', '.join(names)}" for names in self.columns_.values())
         return Description(
             f"{self.n_rows_:,} documents, {self.n_tokens_:,} tokens, {words:,} words{column}",
