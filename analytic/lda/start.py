@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bayeszoo.analytic.lda.shards import Shards, Sums
-from bayeszoo.analytic.lda.steps import Corpus, expected_counts
+from bayeszoo.analytic.lda.steps import Corpus, expected_counts, kernel
 from bayeszoo.core import progress
 from bayeszoo.core.lda.lanes import zeros
 from bayeszoo.core.lda.merging import merged_labels, with_spares
@@ -22,7 +22,7 @@ from bayeszoo.core.records import Array
 from bayeszoo.core.threads import blocks, thread_map
 
 _PASSES_WITH_SPARES, _PASSES = 20, 15
-_OVERSHOOT = 0.8
+_OVERSHOOT = np.float32(0.8)
 _NOISE = 0.1
 
 
@@ -39,23 +39,31 @@ def _seeded(shards: Shards, topics: int, rng: np.random.Generator) -> Array:
     return table
 
 
-def _ahead(counts: Array, before: Array) -> Array:
-    """Counts moved further along their last change, but not below a quarter of their value."""
-    return np.maximum(counts + _OVERSHOOT * (counts - before), counts / 4)
+@kernel
+def _ahead(counts: Array, before: Array, overshoot: np.float32, smoothing: np.float32, out: Array) -> Array:
+    """Move counts (n, K) further along their last change, but not below a quarter. Returns the sums (K,) of `out`.
+
+    `before` and `out` include the `smoothing`, and may be padded.
+    """
+    sums = np.zeros(counts.shape[1])
+    for row in range(len(counts)):
+        for k in range(counts.shape[1]):
+            now = np.float32(counts[row, k])
+            change = now + smoothing - np.float32(before[row, k])
+            out[row, k] = smoothing + max(now + overshoot * change, now * np.float32(0.25))
+            sums[k] += out[row, k]
+    return sums
 
 
-def _word_table(counts: Array, beta: float, before: tuple[Array, Array] | None) -> tuple[Array, Array]:
+def _word_table(counts: Array, beta: float, last: tuple[Array, Array] | None) -> tuple[Array, Array]:
     """The smoothed counts (V, padded), ahead of the last such table if there is one, and their sums (K,)."""
-    words, topics = counts.shape
-    table = zeros(words, topics, np.float32)
-
-    def fill(rows: slice) -> Array:
-        part = counts[rows].astype(np.float32)
-        if before is not None:
-            part = _ahead(part, before[0][rows, :topics] - beta)
-        return np.add(part, beta, out=table[rows, :topics]).sum(axis=0)
-
-    return table, np.sum(thread_map(fill, blocks(words, 2**17 // topics + 1)), axis=0)
+    table = zeros(len(counts), counts.shape[1], np.float32)
+    before, overshoot = (last[0], _OVERSHOOT) if last else (table, np.float32(0))
+    sums = thread_map(
+        lambda rows: _ahead(counts[rows], before[rows], overshoot, np.float32(beta), table[rows]),
+        blocks(len(table), 2**20 // table.shape[1] + 1),
+    )
+    return table, np.sum(sums, axis=0).astype(np.float32)
 
 
 def _pass(corpus: Corpus, before: Array, words: tuple[Array, Array], smoothing: float) -> tuple[Array, Sums]:
@@ -71,7 +79,7 @@ def _pass(corpus: Corpus, before: Array, words: tuple[Array, Array], smoothing: 
     doc_counts, word_counts = np.empty((len(before), topics)), np.empty((len(table), topics))
     expected_counts(corpus.by_document, mixes(before), table, doc_counts)
     if before.shape == doc_counts.shape:  # Not in the first pass.
-        doc_counts = _ahead(doc_counts, before)
+        _ahead(doc_counts.copy(), before, _OVERSHOOT, np.float32(0), doc_counts)
     expected_counts(corpus.by_word, table, mixes(doc_counts), word_counts)
     return doc_counts, (word_counts,)
 
