@@ -74,7 +74,7 @@ class Factor:
         never written out for each row. The weights must be positive.
         """
         first = values[0]
-        counts, means, within = _by_level(values - first, weights, level, levels)
+        counts, means, within = _by_level(values, weights, level, levels)
         seen = np.flatnonzero(counts)
 
         def beside(numbers: Array, marks: Array) -> Array:
@@ -129,12 +129,12 @@ def _cholesky(scatter: Array) -> Array | None:
 
 
 def _by_level(values: Array, weights: Array, level: Array, levels: int) -> tuple[Array, Array, Array]:
-    """Each level's count and mean, and the root of the scatter within levels. It may overwrite `values`."""
+    """Each level's count, its mean less the first row, and the root of the scatter within levels."""
     if values.shape[1] <= moments.NARROW and len(values) >= _LONG:
         found = moments.statistics(values, level.astype(np.intp), levels, weights, full=True)
         if (root := _cholesky(found.scatter.sum(axis=0))) is not None:
-            return found.count, found.mean, root
-    counts = np.bincount(level, weights, levels)
+            return found.count, found.mean - values[0], root
+    counts, values = np.bincount(level, weights, levels), values - values[0]
     shares = sparse.csc_array(
         (weights / counts[level], level, np.arange(len(level) + 1)), (levels, len(level))
     )

@@ -16,6 +16,7 @@ from bayeszoo.core.errors import InputError, listing
 from bayeszoo.estimators.identifiers import why_left_out
 from bayeszoo.estimators.labels import Labels
 from bayeszoo.estimators.statistics import StatisticsEstimator
+from bayeszoo.estimators.supervised.columns import kind_of
 from bayeszoo.io.table import Table
 from bayeszoo.io.table.cells import folded
 from bayeszoo.registry import Concept
@@ -94,9 +95,12 @@ class Adapter:
     def choose(self, table: Table, taken: list[str]) -> list[str]:
         """The columns to use when none is named, judged on the first rows. What is left out is said."""
         sample = next(table.chunks([name for name in table.columns if name not in taken], lenient=True))
-        errors = sample.attrs.get("errors", {})  # These stay in, so that reading them raises the error.
+        # Numbers with a stray word stay in, so that reading them raises the error that names it.
+        spoilt = {*sample.attrs.get("errors", ())}
+        if table.is_parquet:
+            spoilt |= {name for name, c in sample.items() if c.dtype == "str" and kind_of(c) == "number"}
         reasons = {
-            name: None if name in errors else self.objection(column) for name, column in sample.items()
+            name: None if name in spoilt else self.objection(column) for name, column in sample.items()
         }
         if len(reasons) == 1 and set(reasons.values()) == {"row numbers"}:
             return list(reasons)

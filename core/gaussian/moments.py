@@ -11,7 +11,7 @@ from bayeszoo.core.records import Array, read_only, record
 
 #: Up to this many columns, working along each column beats working row by row, or by BLAS.
 NARROW = 8
-#: Up to this many, adding each row's products to its group's beats sorting the rows for BLAS.
+#: Likewise for rows in groups.
 _FEW = 4
 _TILE = 512
 _ONES = np.ones(_TILE)
@@ -48,12 +48,11 @@ class Moments:
 
 
 @njit(cache=True, nogil=True)
-def _moments(X: Array, group: Array, weight: Array, count: Array, mean: Array, sums: Array) -> None:
-    """`sums` is (G, D, D) for the whole scatter, or (G, D, 1) for its diagonal."""
+def _moments(X: Array, group: Array, weight: Array, count: Array, mean: Array, squares: Array) -> None:
     # Summing about each group's first row keeps the digits of data far from zero, and a constant exact.
     origin = np.zeros_like(mean)
     for i in range(len(X)):
-        g = np.uintp(group[i])
+        g = group[i]
         if count[g] == 0 and weight[i] > 0:
             for j in range(X.shape[1]):
                 origin[g, j] = X[i, j]
@@ -65,12 +64,35 @@ def _moments(X: Array, group: Array, weight: Array, count: Array, mean: Array, s
             for j in range(X.shape[1]):
                 mean[g, j] = origin[g, j] + mean[g, j] / count[g]
     for i in range(len(X)):
-        g = np.uintp(group[i])
+        g = group[i]
         for j in range(X.shape[1]):
-            gap = X[i, j] - mean[g, j]
-            sums[g, j, 0 if sums.shape[2] == 1 else j] += weight[i] * gap * gap
-            for k in range(min(j, sums.shape[2] - 1)):
-                sums[g, j, k] += weight[i] * gap * (X[i, k] - mean[g, k])
+            squares[g, j] += weight[i] * (X[i, j] - mean[g, j]) ** 2
+
+
+@njit(cache=True, nogil=True)
+def _few_columns(
+    columns: Array, group: Array, weight: Array, count: Array, mean: Array, scatter: Array
+) -> None:
+    """`_moments` one sum at a time, for (D, n). It fills the lower triangles of `scatter`, or (G, D, 1) diagonals."""
+    first = np.zeros(len(count), np.intp)
+    for i in range(len(group)):
+        if count[group[i]] == 0:
+            first[group[i]] = i
+        count[group[i]] += weight[i]
+    origin, sums = np.zeros(len(count)), np.zeros(len(count))
+    for j in range(len(columns)):
+        x = columns[j]
+        for g in range(len(count)):
+            origin[g], sums[g] = x[first[g]] if count[g] > 0 else 0.0, 0.0
+        for i in range(len(x)):
+            sums[group[i]] += weight[i] * (x[i] - origin[group[i]])
+        for g in range(len(count)):
+            mean[g, j] = origin[g] + sums[g] / count[g] if count[g] > 0 else 0.0
+        for k in range(0 if scatter.shape[2] > 1 else j, j + 1):
+            z, place = columns[k], min(k, scatter.shape[2] - 1)
+            a, b, products = mean[:, j], mean[:, k], scatter[:, j, place]
+            for i in range(len(x)):
+                products[group[i]] += weight[i] * (x[i] - a[group[i]]) * (z[i] - b[group[i]])
 
 
 @njit(cache=True, nogil=True)
@@ -152,14 +174,17 @@ def statistics(X: Array, group: Array, groups: int, weight: Array, full: bool) -
     """The moments of rows X (n, D) with group numbers (n,) and frequency weights (n,)."""
     if groups == 1 and X.shape[1] <= NARROW:
         return of_columns(list(X.T), weight, full)
-    X, group, weight, columns = read_only(X), read_only(group), read_only(weight), X.shape[1]
+    group, weight, columns = read_only(group), read_only(weight), X.shape[1]
     count, mean = np.zeros(groups), np.zeros((groups, columns))
-    sums = np.zeros((groups, columns, columns if full and columns <= _FEW else 1))
-    _moments(X, group, weight, count, mean, sums)
-    if not full:
-        return Moments(count, mean, sums[..., 0])
     if columns <= _FEW:
-        return Moments(count, mean, sums + np.tril(sums, -1).mT)
+        sums = np.zeros((groups, columns, columns if full else 1))
+        _few_columns(
+            read_only(X.T), group.astype(np.intp, copy=False).view(np.uintp), weight, count, mean, sums
+        )
+        return Moments(count, mean, sums + np.tril(sums, -1).mT if full else sums[..., 0])
+    _moments(X := read_only(X), group, weight, count, mean, squares := np.zeros((groups, columns)))
+    if not full:
+        return Moments(count, mean, squares)
     scatter = np.zeros((groups, columns, columns))
     order = np.argsort(group.astype(np.min_scalar_type(groups)), kind="stable")
     _scatter(X, order, np.bincount(group, minlength=groups).cumsum(), weight, mean, scatter)

@@ -276,6 +276,12 @@ def test_dates_are_fitted_only_when_named(cli, dates):
     assert "X: salary;" in out
 
 
+def test_a_stray_word_in_parquet_is_named(cli):
+    weight = [*map(str, np.arange(29) / 4), "oops"]
+    pd.DataFrame({"weight": weight, "n": np.arange(30) % 4}).to_parquet("a.parquet")
+    assert "column 'weight', row 29, is 'oops'" in cli("fit gaussian a.parquet", 2).err
+
+
 def test_fit_warns_of_serial_dates():
     with pytest.warns(bz.DataWarning, match="'Date' seems to hold dates"):
         bz.Gaussian().fit(pd.DataFrame({"Date": SERIAL, "n": np.arange(24) % 5}))

@@ -20,9 +20,17 @@ _TOTAL = re.compile(r"(grand |overall )?(totals?|sum):?", re.IGNORECASE)
 _NOTE = re.compile(r"(sources?|notes?)\s*:|\* ?\w+ \w|```$", re.IGNORECASE)
 
 
+def _trimmed(cells: Any) -> Any:
+    """Most columns hold only visible ASCII characters, which one look at their bytes shows."""
+    visible = np.frombuffer(cells.buffers()[2] or b"", np.int8).min(initial=127) > ord(" ")
+    return cells if visible else pc.utf8_trim_whitespace(cells)
+
+
 def _filled(columns: list[Any], first_as_typed: Any) -> Array:
     """Which rows are not blank. In a single column a quoted empty cell is a gap, and so counts."""
     if len(columns) > 1:
+        if pc.all(pc.not_equal(columns[0], ""), skip_nulls=False).as_py():
+            return np.ones(len(columns[0]), dtype=bool)
         return reduce(pc.or_, (pc.not_equal(c, "").fill_null(False) for c in columns)).to_numpy(False)
     keep = pc.invert(pc.utf8_is_space(first_as_typed)).fill_null(False).to_numpy(False)
     if inner := int((~np.trim_zeros(keep)).sum()):
@@ -45,7 +53,7 @@ def data_rows(chunks: Iterable[tuple[Array, list[Any]]], width: int) -> Iterator
     """At least one chunk of trimmed cells, without blank rows, and without closing totals and notes."""
     held: Rows = pd.Index([], int, name="line"), [pa.array([], pa.string())] * width
     for numbers, typed in chunks:
-        columns = [pc.utf8_trim_whitespace(column) for column in typed]
+        columns = list(map(_trimmed, typed))
         if (keep := _filled(columns, typed[0])).any():
             if len(held[0]):
                 yield held

@@ -35,6 +35,8 @@ class Cells:
 
 def detect_encoding(sample: bytes) -> str:
     """UTF-8, UTF-16 or the Western Windows code page. Short files do not tell other code pages apart."""
+    if sample.isascii() and b"\0" not in sample:
+        return "utf_8"
     from charset_normalizer import from_bytes
 
     best = from_bytes(
@@ -87,12 +89,13 @@ def text_cells(
             if sample[:2] in (b"\xff\xfe", b"\xfe\xff")
             else sample.rfind(b"\n")
         ]
-    encoding = encoding or (detect_encoding(sample) if sample else "utf_8")
+    encoding = encoding or detect_encoding(sample)
     text = io.TextIOWrapper(io.BytesIO(sample), encoding, newline="")
     lines = [next(text, "").removeprefix("\ufeff"), *itertools.islice(text, 10 * _SAMPLE_ROWS)]
     if any("\0" in line for line in lines):
         raise InputError(
-            "The file holds NUL characters, so it is not a text table. CSV, TSV, Excel and Parquet files can be read."
+            "The file holds NUL characters, so it is not a CSV, TSV, Excel or Parquet file. "
+            "If it is UTF-16 text, say so with --encoding utf-16-le."
         )
     mark = "\t" if delimiter in ("tab", r"\t") else delimiter or _delimiter(lines, decimal)
     if len(mark) != 1:

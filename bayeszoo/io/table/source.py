@@ -113,9 +113,14 @@ class Table:
         return Selection(self, self.column(key) if isinstance(key, str) else list(map(self.column, key)))
 
     @property
+    def is_parquet(self) -> bool:
+        """Whether its cells have their types already, and are taken as they are stored."""
+        return isinstance(self._source, Parquet)
+
+    @property
     def is_parquet_on_disk(self) -> bool:
         """Whether other processes can read it as Parquet under `path`."""
-        return isinstance(self._source, Parquet) and self._file == self.path
+        return self.is_parquet and self._file == self.path
 
     @property
     def is_empty(self) -> bool:
