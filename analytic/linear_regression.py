@@ -57,7 +57,8 @@ def posterior(statistics: Factor, prior: Prior) -> Posterior:
     rows, root, dof = factorise(statistics, prior)
     count, size, squares = statistics.count, len(root) - 1, root[-1, -1] ** 2
     mean = linalg.solve_triangular(root[:-1, :-1], root[:-1, -1])
-    factor = linalg.solve_triangular(root[:-1, :-1], np.eye(size))
+    # In the layout that a saved file gives back, since the layout moves the last digit of a product.
+    factor = np.ascontiguousarray(linalg.solve_triangular(root[:-1, :-1], np.eye(size)))
     if prior.noise_variance is None:
         # An exact fit under a flat prior leaves no noise at all; SciPy needs a scale above zero.
         total = max(2 * prior.scale + squares, np.finfo(float).tiny * dof)

@@ -105,7 +105,7 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
         if self.formula_ or self.schema_.level_dims or not (columns := batch.plain_columns("X", "y")):
             return None
         found = Factor.from_moments(of_columns(columns))
-        return found and (found, fingerprint_of_columns(columns[-1:]))
+        return None if found is None else (found, fingerprint_of_columns(columns[-1:]))
 
     def _columns_among(self, statistics: Factor, old: Coords, new: Coords) -> Array:
         """Where the numbers, the new levels and y are in statistics with the old levels, or -1."""

@@ -52,7 +52,7 @@ def factor_of(table: Table, runs: list[slice], y: Array, weight: Array) -> Facto
             )
 
         return reduce(
-            Factor.merge, thread_map(plain, blocks(len(y), max(2**17 // (numbers + 1), 4 * numbers + 4)))
+            Factor.merge, thread_map(plain, blocks(len(y), max(2**19 // (numbers + 1), 4 * numbers + 4)))
         )
 
     # The column with the most levels costs next to nothing for each row.
@@ -69,7 +69,7 @@ def factor_of(table: Table, runs: list[slice], y: Array, weight: Array) -> Facto
         )
         return Factor.with_levels(values, weight[part], level, size, numbers + start)
 
-    length = max(2**17 // width, 4 * (width + size), min(size**2 // 4, 2**22 // width))
+    length = max(2**19 // width, 4 * (width + size), min(size**2 // 4, 2**22 // width))
     return reduce(Factor.merge, thread_map(grouped, blocks(len(y), length)))
 
 
