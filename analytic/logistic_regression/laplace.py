@@ -19,7 +19,7 @@ from bayeszoo.core.threads import blocks, thread_map
 _ESS, _USUAL_LOGITS = (3_000, 20_000), 4 * 10**8
 # Past any of these the sample stays smaller, and says so through its effective size.
 _MOST_DRAWS, _MOST_NUMBERS, _MOST_LOGITS = 120_000, 10**7, 4 * 10**9
-_CELLS_AT_ONCE = 2**17
+_CELLS_AT_ONCE = 2**18
 _PAIRS, _MOST_STEPS = 64, 5
 
 
@@ -36,9 +36,8 @@ class Separated(InputError):
 def _log_partition(logits: Array) -> Array:
     """ln(1 + sum_k exp(logits[k])), overwriting logits (K - 1, ...)."""
     if logits.max() < 75:  # The sum is finite even in single precision.
-        total, *others = np.exp(logits, out=logits)
-        for odds in others:
-            total += odds
+        odds = np.exp(logits, out=logits)
+        total = odds[0] if len(odds) == 1 else odds.sum(axis=0)
         return np.log1p(total, out=total)
     top = logits.max(axis=0, initial=0.0)
     logits -= top

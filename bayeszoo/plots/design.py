@@ -144,7 +144,7 @@ def _in_words(coefficient: float, step: float) -> str:
     effect, own = (
         f"{v:,.0f}" if 1e3 <= abs(v) < 1e9 else f"{v:.3g}" for v in (coefficient * step, coefficient)
     )
-    return own if step == 1 else f"{effect} ({own} a unit)"
+    return effect if abs(step - 1) < 0.01 else f"{effect} ({own} a unit)"
 
 
 @styled()
