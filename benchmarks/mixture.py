@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist
 
-from benchmarks.harness import best_time, fresh, least_ess, main, row, timed
+from benchmarks.harness import best_time, cluster, fresh, least_ess, main, row, timed
 
 FAITHFUL = Path(__file__).resolve().parents[2] / "shared" / "data" / "tables" / "faithful.csv"
 
@@ -231,5 +231,27 @@ def memory():
     row("Peak memory of EM, 1,000,000 x 2 x 30", ours.megabytes, peer.megabytes, "MB")
 
 
+def workers():
+    """A whole EM fit on 8 partitions that the workers hold already. Clusters overlap, so it takes many passes."""
+    import dask.array as da
+
+    import bayeszoo as bz
+
+    X, fit = clusters(8_000_000, 5, 8, 6), bz.GaussianMixture(8, method="analytic", random_state=0).fit
+    fit(X[:40_000])
+    # On a cluster the fit also climbs to the maximum likelihood, which in memory waits for `point_estimates`.
+    seconds = {0: timed(lambda: fit(X).point_estimates())[0]}
+    for count in (2, 1):
+        with cluster(count) as client:
+            fit(da.from_array(X[:40_000], (5000, -1)))  # The workers import, and load the kernels.
+            held = client.scatter(np.split(X, 8))
+            rows = da.concatenate([da.from_delayed(part, (len(X) // 8, 5), float) for part in held])
+            seconds[count] = timed(partial(fit, rows))[0]
+    row("EM on 8,000,000 x 5 x 8, two Dask workers against one", seconds[2], seconds[1], "s")
+    row("The same two workers against two threads in memory", seconds[2], seconds[0], "s")
+
+
 if __name__ == "__main__":
-    main(iteration, small_fits, larger_fits, draws_small, draws_large, first_verdict, memory, verdicts)
+    main(
+        iteration, small_fits, larger_fits, draws_small, draws_large, first_verdict, memory, workers, verdicts
+    )

@@ -125,14 +125,9 @@ def _save_plot(model: Any, path: str, variables: tuple[str, ...], found: dict[st
 
 
 def _query_options() -> list[click.Option]:
-    hints = {
-        "method": "analytic for the exact answer, or gibbs to sample. [default: analytic]",
-        "block_size": "The most variables that the sampler redraws together.",
-        "max_memory": "The GB that an exact query may take. [default: 4]",
-    }
     made = [option for option in model_options(MarkovRandomField) if option.name != "factors"]
-    for option in made:
-        option.help = hints.get(str(option.name), option.help)
+    (method,) = (option for option in made if option.name == "method")
+    method.help = "analytic for the exact answer, or gibbs to sample. [default: analytic]"
     return made
 
 
@@ -271,5 +266,8 @@ class Adapter(adapter.Adapter):
         parts = [table.as_typed().reset_index(drop=True)]
         for name in targets:
             chances = model.predict_proba(frame, name).reset_index(drop=True)
-            parts += [chances.idxmax(axis=1).rename(f"{name}_predicted"), chances.add_prefix(f"p_{name}=")]
+            parts += [
+                chances.idxmax(axis=1).rename(f"{name}_predicted"),
+                output.rounded(chances).add_prefix(f"p_{name}="),
+            ]
         return pd.concat(parts, axis=1)

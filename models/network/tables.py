@@ -6,6 +6,7 @@ Complete data are counts, which NUTS samples as so many Dirichlet rows. With gap
 samples the missing cells too.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -27,12 +28,19 @@ from bayeszoo.models.nuts import Target
 
 #: The most cells, over all rows with gaps, that the sampler holds.
 MAX_CELLS = 50_000_000
+# A draw of NUTS takes 15 gradients up to about a thousand entries, and twice as many beyond.
+_ENTRIES_A_RUN = 600
 
 
-def target(field: Field, prior: Array, counts: Array, names: Sequence[str]) -> Target:
-    """For NUTS on complete data. `prior` and `counts` are laid out like the field's values."""
-    parts = zip(names, field.split(prior), field.split(counts), strict=True)
-    return dirichlet_multinomial.tables({name: (Dirichlet(a), Counts(c)) for name, a, c in parts})
+def targets(field: Field, prior: Array, counts: Array, names: Sequence[str]) -> list[Target]:
+    """For NUTS on complete data, under which the tables are independent, so runs of them are sampled apart.
+
+    `prior` and `counts` are laid out like the field's values.
+    """
+    runs: dict[int, dict[str, tuple[Dirichlet, Counts]]] = defaultdict(dict)
+    for name, start, a, c in zip(names, field.starts, field.split(prior), field.split(counts), strict=False):
+        runs[start // _ENTRIES_A_RUN][name] = Dirichlet(a), Counts(c)
+    return [dirichlet_multinomial.tables(run) for run in runs.values()]
 
 
 def model(

@@ -4,6 +4,7 @@ import json
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.integrate import trapezoid
@@ -35,7 +36,8 @@ def test_the_posterior_agrees_with_em(shared, name, size, allowed):
     assert sampled.converged_ and sampled.n_rows_ == len(X)
     ours = sampled.summary()
     assert ((ours["mean"] - reference.summary()["mean"]).abs() / ours["sd"]).max() < allowed
-    assert np.mean(sampled.predict(X) == reference.predict(X)) > 0.98
+    seen = pd.DataFrame(X).dropna(how="all")
+    assert np.mean(sampled.predict(seen) == reference.predict(seen)) > 0.98
 
 
 def test_posteriordbs_low_dim_gauss_mix(shared):

@@ -124,8 +124,8 @@ def em_on_complete_rows_alone(patch):
 
 
 TABLE_FAULTS = {
-    "NUTS ignores the prior": (0, changing(tables, "target", without_prior)),
-    "NUTS has transposed counts": (0, changing(tables, "target", lambda f, a, c: (f, a, transposed(f, c)))),
+    "NUTS ignores the prior": (0, changing(tables, "targets", without_prior)),
+    "NUTS has transposed counts": (0, changing(tables, "targets", lambda f, a, c: (f, a, transposed(f, c)))),
     "Gibbs ignores the prior": (0.4, changing(tables, "sample", without_prior)),
     "Gibbs imputes at random": (0.4, imputing_without_the_tables),
     "EM ignores the prior": (0.4, em_without_the_prior),

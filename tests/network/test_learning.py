@@ -224,3 +224,10 @@ def test_labels_survive_saving(tmp_path):
 def test_given_tables_are_saved_without_a_fit(tmp_path):
     asia().save(tmp_path / "model.nc")
     assert bz.load(tmp_path / "model.nc").marginals() == asia().marginals()
+
+
+def test_tables_that_nuts_samples_apart_agree_with_the_exact_posterior(monkeypatch):
+    monkeypatch.setattr("bayeszoo.models.network.tables._ENTRIES_A_RUN", 8)
+    network = asia()
+    frame = network.sample(300, random_state=0)
+    bz.assert_agrees(bz.BayesianNetwork(network.edges, states=network.states_, random_state=0), frame)

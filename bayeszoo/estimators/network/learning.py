@@ -155,7 +155,9 @@ class TableLearner(TableReader):
             raise InputError("NUTS cannot sample missing cells. Use method='gibbs', or 'analytic' for EM.")
         from bayeszoo.models import nuts
 
-        return nuts.sample(tables.target(field, prior, cases.counts, list(self._layout.variables)), sampling)
+        sampling.require_room(len(prior))
+        parts = tables.targets(field, prior, cases.counts, list(self._layout.variables))
+        return nuts.sample_parts(parts, sampling)
 
     def _mean_values(self) -> Array:
         field = self.network_.field
