@@ -80,7 +80,7 @@ class Estimator(BaseEstimator):
     method: str
     draws: int | None
     tune: int | None
-    chains: int
+    chains: int | None
     random_state: Seed
 
     method_: str
@@ -151,7 +151,7 @@ class Estimator(BaseEstimator):
             self._default_tune.get(self.method_, 0)
             if self.tune is None
             else options.whole("tune", self.tune, least=0),
-            options.whole("chains", self.chains),
+            4 if self.chains is None else options.whole("chains", self.chains),
             self.seed_,
         )
 

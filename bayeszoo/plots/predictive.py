@@ -71,7 +71,7 @@ def _figure(model: Any, rows: Encoded, kind: str) -> Figure:
             ax.set(xlabel="row" if kind == "interval" else "", ylabel="")
             ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         if kind == "rootogram":
-            shares = MaxNLocator(5).tick_values(0, ax.get_ylim()[1] / len(rows))[:-1]
+            shares = np.array(MaxNLocator(5).tick_values(0, ax.get_ylim()[1] / len(rows))[:-1])
             ax.set_yticks(shares * len(rows), [f"{100 * share:g}%" for share in shares])
             ax.set_ylabel("share of rows")
         if kind == "interval" and "group" in rows.coords and len(rows) <= 12:

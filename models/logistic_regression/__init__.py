@@ -26,7 +26,7 @@ def _declare(totals: Any, differences: Any, tiled: Any, mean: Any, precision: An
     z = pm.Flat("z", shape=totals.shape)
     # As a potential, the prior may have a precision of zero, so one graph serves flat priors too.
     pm.Potential("prior", constant - pt.sum(precision * (z - mean) ** 2) / 2)
-    pm.Potential("likelihood", pt.sum(totals * z) - LogPartition()(z, differences, tiled)[0])
+    pm.Potential("likelihood", pt.sum(totals * z) - LogPartition()(z, differences, tiled))
 
 
 def target(problem: Problem) -> Target:

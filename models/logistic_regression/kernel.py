@@ -3,19 +3,12 @@
 Rows come in tiles, transposed, so that each is read from memory once and every loop over it vectorises.
 """
 
-import zlib
-from pathlib import Path
-from typing import Any
-
 import numpy as np
-import pytensor.tensor as pt
-from pytensor.gradient import disconnected_type
-from pytensor.graph import Apply, Op
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
 from bayeszoo.core import arithmetic
 from bayeszoo.core.arithmetic import exp_negative, kernel, log_positive
 from bayeszoo.core.records import Array
+from bayeszoo.models.operation import KernelOp
 
 _TILE = 128
 
@@ -32,11 +25,11 @@ def tiles(rows: Array, weight: Array) -> Array:
 
 
 @kernel
-def _log_partition(z: Array, differences: Array, tiled: Array, gradient: Array) -> float:
+def _log_partition(z: Array, differences: Array, tiled: Array) -> tuple[Array, Array]:
     """`differences` (K - 1, K - 1) turns z (K - 1, P) into logits against the first class."""
     classes, size = z.shape
     width = tiled.shape[2]
-    theta, slope = np.zeros((classes, size)), np.zeros((classes, size))
+    theta, slope, gradient = np.zeros(z.shape), np.zeros(z.shape), np.zeros(z.shape)
     for k in range(classes):
         for m in range(classes):
             for j in range(size):
@@ -95,35 +88,10 @@ def _log_partition(z: Array, differences: Array, tiled: Array, gradient: Array) 
         for m in range(classes):
             for j in range(size):
                 gradient[m, j] += differences[k, m] * slope[k, j]
-    return value
+    return np.array(value), gradient
 
 
-class LogPartition(Op):
-    """(z, differences, tiles) -> (value, its gradient in z). Only the value can be differentiated, in z."""
+class LogPartition(KernelOp):
+    """Of (z, differences, tiles)."""
 
-    __props__ = ()
-
-    def make_node(self, *inputs: Any) -> Any:
-        z, *data = map(pt.as_tensor, inputs)
-        return Apply(self, [z, *data], [pt.dscalar(), z.type()])
-
-    def perform(self, node: Any, inputs: list[Array], outputs: list[Any]) -> None:
-        gradient = outputs[1][0] = np.zeros(inputs[0].shape)
-        outputs[0][0] = np.asarray(_log_partition(*map(np.ascontiguousarray, inputs), gradient))
-
-    def connection_pattern(self, node: Any) -> list[list[bool]]:
-        return [[True, False], [False, False], [False, False]]
-
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        return [cotangents[0] * outputs[1], disconnected_type(), disconnected_type()]
-
-
-@register_funcify_default_op_cache_key(LogPartition)
-def _compiled(op: LogPartition, **_: Any) -> tuple[Any, int]:
-    @numba_njit
-    def log_partition(z: Array, differences: Array, tiled: Array) -> tuple[Array, Array]:
-        gradient = np.zeros(z.shape)
-        return np.array(_log_partition(z, differences, tiled, gradient)), gradient
-
-    # PyTensor's disk cache holds a copy of the kernel, so its key has to follow the source.
-    return log_partition, zlib.crc32(Path(__file__).read_bytes() + Path(arithmetic.__file__).read_bytes())
+    kernel, parameters, modules = staticmethod(_log_partition), 1, (arithmetic,)

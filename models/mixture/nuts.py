@@ -34,7 +34,7 @@ def _declare(**data: Any) -> None:
     factor = entries[data["place"].ravel()].reshape(shape, ndim=3)
     shift = (factor * mu.ravel()[data["partner"]].reshape(shape, ndim=3)).sum(axis=2)
     pm.Potential("mu_prior", (data["sharing"] * pt.log(squares).sum() - data["kappa"] * pt.sum(shift**2)) / 2)
-    likelihood = LogLikelihood()(pt.log(weight), mu, factor, data["rows"], data["frequency"])[0]
+    likelihood = LogLikelihood()(pt.log(weight), mu, factor, data["rows"], data["frequency"])
     pm.Potential("likelihood", data["constant"] + likelihood)
 
 

@@ -9,12 +9,10 @@ import pandas as pd
 from scipy import stats
 from sklearn.base import clone
 
-from bayeszoo.core import options
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.factor import Factor
 from bayeszoo.core.network.named import Network
 from bayeszoo.core.threads import blocks
-from bayeszoo.core.trace import Sampling
 from bayeszoo.estimators.base import Example, Seed, interval_levels
 from bayeszoo.estimators.network import building, columns, cycles
 from bayeszoo.estimators.network.learning import TableLearner
@@ -105,16 +103,6 @@ class BayesianNetwork(Queries, TableLearner):  # type: ignore[misc]
             "Bickel, Hammel and O'Connell (1975), Sex bias in graduate admissions",
             {"X": frame.loc[frame.index.repeat(counts)].reset_index(drop=True)},
             {"edges": [("gender", "department"), ("department", "admitted"), ("gender", "admitted")]},
-        )
-
-    def _sampling(self) -> Sampling:
-        return Sampling(
-            1000 if self.draws is None else options.whole("draws", self.draws),
-            self._default_tune.get(self.method_, 0)
-            if self.tune is None
-            else options.whole("tune", self.tune, 0),
-            4 if self.chains is None else options.whole("chains", self.chains),
-            self.seed_,
         )
 
     def _sources(self) -> tuple[Any, ...]:
