@@ -37,6 +37,15 @@ class Sampling:
             )
 
 
+def require_draws(draws: int, width: int) -> None:
+    """Refuse draws of `width` numbers each that would pass the limit of a trace, before they are made."""
+    if draws * width > MAX_TRACE_SIZE:
+        raise InputError(
+            f"{draws:,} draws of {width:,} numbers each would take {8e-9 * draws * width:,.1f} GB, and the limit "
+            f"is {8e-9 * MAX_TRACE_SIZE:.0f} GB. Lower draws or n_samples."
+        )
+
+
 @record("trace")
 class Trace:
     """Draws after warm-up, shaped (chain, draw, ...), and the sampler's statistics, shaped (chain, draw).

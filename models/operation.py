@@ -55,5 +55,5 @@ def _compiled(op: KernelOp, **_: Any) -> tuple[Any, int]:
         return kernel(*inputs)
 
     # PyTensor's disk cache holds a copy of the kernels, so its key has to follow their source.
-    files = map(inspect.getfile, (type(op), *op.modules))
+    files = [inspect.getfile(type(op)), *map(inspect.getfile, op.modules)]
     return evaluate, zlib.crc32(b"".join(Path(file).read_bytes() for file in files))

@@ -19,8 +19,9 @@ from bayeszoo.checking.simulations import Simulation, from_example
 from bayeszoo.checking.twins import sampler_of
 from bayeszoo.core import options, progress
 from bayeszoo.core.errors import ConvergenceWarning, DataWarning
+from bayeszoo.core.options import seed_from
 from bayeszoo.core.records import Array
-from bayeszoo.estimators.base import Estimator, seed_from
+from bayeszoo.estimators.base import Estimator
 from bayeszoo.registry import concept_of
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from bayeszoo.checking.report import Report
 from bayeszoo.checking.twins import check_twins, compare_twins
 from bayeszoo.core.decision import COLUMNS, MAX_NEGATIVE, Decisions
 from bayeszoo.core.diagnostics import MIN_ESS
+from bayeszoo.core.options import interval_levels
 from bayeszoo.core.records import Array
-from bayeszoo.estimators.base import interval_levels
 from bayeszoo.estimators.decision import FEW_GROUPS, Question
 from bayeszoo.estimators.grouped import GroupedEstimator
 

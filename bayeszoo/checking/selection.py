@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from bayeszoo.core import options
 from bayeszoo.core.errors import InputError
-from bayeszoo.estimators.base import Seed, seed_from
+from bayeszoo.core.options import Seed, seed_from
 from bayeszoo.registry import CONCEPTS
 
 if TYPE_CHECKING:

@@ -14,12 +14,13 @@ from bayeszoo.core import options
 from bayeszoo.core.counts import Counts, Dirichlet, count_labels, count_table, log_orderings
 from bayeszoo.core.errors import InputError, listing, nearest
 from bayeszoo.core.fingerprint import fingerprint
+from bayeszoo.core.options import Seed
 from bayeszoo.core.pooling import SPREAD_SCALE, Totals
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators import inputs, labels
-from bayeszoo.estimators.base import Description, Example, Seed
+from bayeszoo.estimators.base import Description, Example
 from bayeszoo.estimators.grouped import group_count, in_words
 from bayeszoo.estimators.inputs import Batch, as_label, refuse
 from bayeszoo.estimators.labels import Coords, Labels

@@ -12,10 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from bayeszoo.analytic.decision import Arms, decide
 from bayeszoo.core import decision, progress
 from bayeszoo.core.errors import DataWarning, InputError, listing, nearest, warn
-from bayeszoo.core.options import MAX_CELLS
+from bayeszoo.core.options import MAX_CELLS, interval_levels
 from bayeszoo.core.records import Array
 from bayeszoo.core.threads import blocks
-from bayeszoo.estimators.base import interval_levels
 from bayeszoo.estimators.inputs import as_label
 from bayeszoo.estimators.labels import Labels
 from bayeszoo.estimators.layout import as_index

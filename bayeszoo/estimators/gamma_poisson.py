@@ -10,12 +10,13 @@ from bayeszoo.analytic import gamma_poisson
 from bayeszoo.analytic.decision import GAMMA, Arms
 from bayeszoo.core import options
 from bayeszoo.core.counts import Events, Gamma, count_events, default_rate, log_factorial
+from bayeszoo.core.options import Seed
 from bayeszoo.core.pooling import SPREAD_SCALE, Totals
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators import inputs
-from bayeszoo.estimators.base import Description, Example, Seed
+from bayeszoo.estimators.base import Description, Example
 from bayeszoo.estimators.grouped import group_count, in_words
 from bayeszoo.estimators.inputs import Batch, refuse
 from bayeszoo.estimators.labels import Coords

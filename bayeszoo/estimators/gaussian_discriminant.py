@@ -13,9 +13,10 @@ from bayeszoo.core import options
 from bayeszoo.core.errors import InputError, listing
 from bayeszoo.core.gaussian import Moments, has_correlations, to_blocks
 from bayeszoo.core.gaussian.rows import log_likelihood
+from bayeszoo.core.options import Seed
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import GAUSSIAN, Table
-from bayeszoo.estimators.base import Description, Example, Seed
+from bayeszoo.estimators.base import Description, Example
 from bayeszoo.estimators.gaussian import chosen_prior, covariance_dims, prior_in_words
 from bayeszoo.estimators.rows import Encoded
 from bayeszoo.estimators.supervised.generative import GenerativeClassifier

@@ -9,10 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core import options
 from bayeszoo.core.errors import InputError, listing
+from bayeszoo.core.options import Seed, interval_levels, seed_from
 from bayeszoo.core.records import Array, Draws
-from bayeszoo.core.trace import Trace
+from bayeszoo.core.trace import Trace, require_draws
 from bayeszoo.estimators import inputs, labels
-from bayeszoo.estimators.base import Description, Seed, interval_levels, require_draws, seed_from
+from bayeszoo.estimators.base import Description
 from bayeszoo.estimators.decision import DecisionEstimator
 from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords

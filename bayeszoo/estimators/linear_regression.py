@@ -18,13 +18,14 @@ from bayeszoo.core.errors import InputError
 from bayeszoo.core.fingerprint import fingerprint_of_columns
 from bayeszoo.core.gaussian.moments import of_columns
 from bayeszoo.core.linear_regression import Prior, factorise, freedom, make_prior
+from bayeszoo.core.options import Seed, interval_levels, seed_from
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.supervised import Table
 from bayeszoo.core.threads import serial_blas
-from bayeszoo.core.trace import Sampling, Trace
+from bayeszoo.core.trace import Sampling, Trace, require_draws
 from bayeszoo.estimators import inputs
-from bayeszoo.estimators.base import Description, Example, Seed, interval_levels, require_draws, seed_from
+from bayeszoo.estimators.base import Description, Example
 from bayeszoo.estimators.design.base import Regression
 from bayeszoo.estimators.design.matrix import factor_of, require_width
 from bayeszoo.estimators.inputs import Batch

@@ -12,12 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 from bayeszoo.analytic import importance, logistic_regression
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.logistic_regression import Cases, Problem, make_prior, problem
+from bayeszoo.core.options import Seed
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.supervised import Table, count_levels
 from bayeszoo.core.threads import serial_blas
 from bayeszoo.core.trace import Sampling, Trace
-from bayeszoo.estimators.base import Description, Example, Seed
+from bayeszoo.estimators.base import Description, Example
 from bayeszoo.estimators.design.base import Regression
 from bayeszoo.estimators.design.matrix import require_width
 from bayeszoo.estimators.rows import Encoded

@@ -15,9 +15,10 @@ from bayeszoo.core import options
 from bayeszoo.core.counts import Dirichlet, Events, Gamma, default_rate, log_factorial
 from bayeszoo.core.errors import InputError, listing, nearest
 from bayeszoo.core.gaussian import Moments
+from bayeszoo.core.options import Seed
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import GAUSSIAN, Extremes, Table
-from bayeszoo.estimators.base import Description, Example, Seed
+from bayeszoo.estimators.base import Description, Example
 from bayeszoo.estimators.gaussian import chosen_prior, prior_in_words
 from bayeszoo.estimators.grouped import in_words
 from bayeszoo.estimators.inputs import Batch, as_label

@@ -16,6 +16,7 @@ from bayeszoo.analytic.decision import Arms
 from bayeszoo.analytic.pooling import Population, Posterior, log_predictive, predictive, solve
 from bayeszoo.core import options
 from bayeszoo.core.errors import InputError
+from bayeszoo.core.options import interval_columns, interval_levels
 from bayeszoo.core.pooling import (
     MAX_TOTAL,
     MEAN,
@@ -29,7 +30,7 @@ from bayeszoo.core.pooling import (
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.trace import Sampling, Trace
-from bayeszoo.estimators.base import Description, interval_levels
+from bayeszoo.estimators.base import Description
 from bayeszoo.estimators.grouped import GroupedEstimator, group_count
 from bayeszoo.estimators.rows import Encoded
 
@@ -144,10 +145,7 @@ class PoolingEstimator(GroupedEstimator):
             value = self.prior_.complete(location, draws[SPREAD], np.zeros(1), np.zeros(1), rng)
             drawn = value[self.prior_.name], self._simulate(value, rows, rng)
             table = [np.r_[x.mean(), x.std(), np.quantile(x, levels, method="inverted_cdf")] for x in drawn]
-        interval = f"eti{100 * ci_prob:g}"
-        return pd.DataFrame(
-            table, [self.prior_.name, "y"], ["mean", "sd", f"{interval}_lb", f"{interval}_ub"]
-        )
+        return pd.DataFrame(table, [self.prior_.name, "y"], ["mean", "sd", *interval_columns(ci_prob)])
 
 
 class _Pooled(PoolingEstimator):

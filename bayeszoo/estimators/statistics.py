@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core import progress
+from bayeszoo.core.options import is_flat
 from bayeszoo.core.records import record
 from bayeszoo.core.threads import serial_blas
 from bayeszoo.estimators.inputs import Batch
@@ -194,6 +195,6 @@ class StatisticsEstimator(RowEstimator):
     def log_evidence_(self) -> float:
         """ln P(data) of the rows as given, conditional on `prior_`."""
         self._exact("log_evidence_")
-        if isinstance(prior := getattr(self, "prior", None), str) and prior == "flat":
+        if is_flat(self):
             raise AttributeError("A flat prior has no evidence: use the default prior.")
         return self._log_evidence()

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core.errors import InputError
-from bayeszoo.estimators.base import interval_levels
+from bayeszoo.core.options import interval_levels
 from bayeszoo.estimators.design.base import Regression
 from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.linear_regression import LinearRegression

@@ -18,8 +18,8 @@ from bayeszoo.core.mixture import predictive
 from bayeszoo.core.mixture.labels import spread_out, variances
 from bayeszoo.core.mixture.rows import as_rows
 from bayeszoo.core.mixture.sweep import Components, Rows
+from bayeszoo.core.options import interval_levels
 from bayeszoo.core.records import Array, Draws
-from bayeszoo.estimators.base import interval_levels
 from bayeszoo.estimators.mixture import GaussianMixture
 from bayeszoo.plots.style import COLOURS, DATA, REFERENCE, SAMPLED, Plot, grid, plain, styled
 from bayeszoo.plots.twins import posterior_plots

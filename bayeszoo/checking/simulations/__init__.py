@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.base import clone
 
 from bayeszoo.core.errors import InputError
+from bayeszoo.core.options import is_flat
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.estimators.base import Estimator
 from bayeszoo.estimators.rows import Encoded
@@ -61,7 +62,7 @@ def simulated(base: Any, truth: Draws, rows: Encoded, sampler: str, rng: np.rand
 
 def from_example(model: Any, rng: np.random.Generator) -> Iterator[Simulation]:
     """Keep the design of a few of the example's rows, and fix the prior that the model takes for the example."""
-    if isinstance(prior := getattr(model, "prior", None), str) and prior == "flat":
+    if is_flat(model):
         raise InputError("Calibration draws from the prior, so it cannot be 'flat'.")
     base = clone(model).set_params(method="analytic").fit(**model._example().arguments)
     rows = base._fitted_rows()

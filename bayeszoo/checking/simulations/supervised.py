@@ -12,6 +12,7 @@ from sklearn.base import clone
 from bayeszoo.analytic import supervised
 from bayeszoo.checking.simulations import ROWS, Simulation, every_quantity
 from bayeszoo.core.errors import InputError
+from bayeszoo.core.options import is_flat
 from bayeszoo.core.trace import Trace
 
 GAUSSIAN_PRIOR = {"mean": 0.0, "kappa": 1.0, "nu": 5.0, "scale": 3.0}
@@ -19,7 +20,7 @@ GAUSSIAN_PRIOR = {"mean": 0.0, "kappa": 1.0, "nu": 5.0, "scale": 3.0}
 
 def with_prior(model: Any, prior: dict[str, Any], **options: Any) -> Any:
     """A copy of the model under a world's fixed prior."""
-    if isinstance(model.prior, str) and model.prior == "flat":
+    if is_flat(model):
         raise InputError("Calibration draws from the prior, so it cannot be 'flat'.")
     return clone(model).set_params(prior=prior, **options)
 

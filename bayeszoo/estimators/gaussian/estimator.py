@@ -17,12 +17,13 @@ from bayeszoo.core.gaussian import GaussianPrior, Moments, has_correlations, to_
 from bayeszoo.core.gaussian.moments import of_columns
 from bayeszoo.core.gaussian.rows import log_likelihood, members, simulate
 from bayeszoo.core.matrices import diagonal
+from bayeszoo.core.options import Seed
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.threads import blocks, thread_map
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators import inputs
-from bayeszoo.estimators.base import Description, Example, Seed
+from bayeszoo.estimators.base import Description, Example
 from bayeszoo.estimators.gaussian.options import chosen_prior, covariance_dims, prior_in_words
 from bayeszoo.estimators.grouped import GroupedEstimator, group_count
 from bayeszoo.estimators.inputs import Batch, as_label

@@ -16,9 +16,10 @@ from bayeszoo.analytic.lda.shards import InMemory, Shards
 from bayeszoo.core import em, options
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.lda.sampled import from_draws
+from bayeszoo.core.options import Seed
 from bayeszoo.core.records import Array
 from bayeszoo.core.trace import Sampling, Trace
-from bayeszoo.estimators.base import Example, Seed
+from bayeszoo.estimators.base import Example
 from bayeszoo.estimators.inputs import in_memory
 from bayeszoo.estimators.labels import Labels
 from bayeszoo.estimators.lda import documents, selection, settings

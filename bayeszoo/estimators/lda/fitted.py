@@ -16,8 +16,9 @@ from bayeszoo.core.lda.corpus import count_tokens
 from bayeszoo.core.lda.draws import dirichlet_in_place, draw_tokens
 from bayeszoo.core.lda.sampled import Sampled
 from bayeszoo.core.lda.topics import Topics, reproduced, top_indices
+from bayeszoo.core.options import Seed, interval_columns, interval_levels, seed_from
 from bayeszoo.core.records import Array
-from bayeszoo.estimators.base import Estimator, Seed, interval_levels, seed_from
+from bayeszoo.estimators.base import Estimator
 from bayeszoo.estimators.labels import positions
 from bayeszoo.estimators.layout import as_index
 from bayeszoo.estimators.lda import documents
@@ -113,9 +114,9 @@ class FittedTopics(Estimator):
             mean < 1, stats.beta.ppf(levels[:, None], mean * strength, (1 - mean) * strength), 1
         )
         rows = np.repeat(np.arange(len(top)), top.shape[1]), self.words_[top.ravel()]
-        name = f"eti{100 * ci_prob:g}"
+        lb, ub = interval_columns(ci_prob)
         return pd.DataFrame(
-            {"mean": mean, "sd": np.sqrt(variance), f"{name}_lb": low, f"{name}_ub": high},
+            {"mean": mean, "sd": np.sqrt(variance), lb: low, ub: high},
             pd.MultiIndex.from_arrays(rows, names=["topic", "word"]),
         )
 

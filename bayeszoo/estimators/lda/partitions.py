@@ -1,5 +1,6 @@
 """A corpus whose partitions stay on Dask's workers, for variational EM."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -41,7 +42,8 @@ def _persist(*tasks: Any) -> tuple[Any, ...]:
     import dask
 
     # The tables are in the graph on purpose: scattered data would die with its worker.
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
         return dask.persist(*tasks)
 
 

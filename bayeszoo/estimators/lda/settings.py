@@ -46,7 +46,7 @@ def require_room(topics: int, rows: int, words: int) -> None:
 def stored_draws(model: Any) -> int:
     """The draws a chain that are wanted and fit into `trace_megabytes`; at least one."""
     numbers = min(float(options.positive("trace_megabytes", model.trace_megabytes)) * 1e6 / 8, MAX_TRACE_SIZE)
-    return min(model.draws or _USUAL_DRAWS, max(1, int(numbers // (model.chains * model._size))))
+    return min(model.draws or _USUAL_DRAWS, max(1, int(numbers // (model._chains() * model._size))))
 
 
 def schedule(model: Any, sampling: Sampling) -> tuple[Sampling, int]:

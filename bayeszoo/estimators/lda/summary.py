@@ -59,7 +59,7 @@ class SummarisedTopics(FittedTopics):
     def _posterior_draws(self, size: int | None = None, rng: np.random.Generator | None = None) -> Draws:
         if self.trace_ is not None:
             return super()._posterior_draws(size, rng)
-        size = size or self.chains * stored_draws(self)
+        size = size or self._chains() * stored_draws(self)
         return self.solution_.draw(rng or np.random.default_rng(self.seed_), size)
 
     def _reference(self) -> Reference:

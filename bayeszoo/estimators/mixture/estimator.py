@@ -20,10 +20,11 @@ from bayeszoo.core.mixture.parts import Parts, as_parts
 from bayeszoo.core.mixture.rows import as_rows, informative
 from bayeszoo.core.mixture.scales import Scales, measure
 from bayeszoo.core.mixture.search import STARTS
+from bayeszoo.core.options import Seed
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.trace import Sampling, Trace
-from bayeszoo.estimators.base import Description, Example, Seed
+from bayeszoo.estimators.base import Description, Example
 from bayeszoo.estimators.gaussian import covariance_dims, prior_in_words
 from bayeszoo.estimators.grouped import NOTABLE_PRIOR_SHARE
 from bayeszoo.estimators.inputs import Batch

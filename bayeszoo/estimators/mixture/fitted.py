@@ -15,9 +15,9 @@ from bayeszoo.core.mixture import predictive
 from bayeszoo.core.mixture.parameters import as_components, count_parameters
 from bayeszoo.core.mixture.rows import as_rows, informative, tally
 from bayeszoo.core.mixture.sweep import Components, Rows
+from bayeszoo.core.options import Seed, interval_columns, interval_levels, seed_from
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.trace import Trace
-from bayeszoo.estimators.base import Seed, interval_levels, seed_from
 from bayeszoo.estimators.rows import Encoded, RowEstimator
 
 #: Predictions average over this many evenly spaced draws, which leaves an error of 5% of a posterior sd.
@@ -210,10 +210,10 @@ class FittedMixture(RowEstimator):
 
         Leave a column NaN to get the density of the others. An EM fit has no band: both ends equal the mean.
         """
-        levels, name = interval_levels(ci_prob), f"eti{100 * ci_prob:g}"
+        levels = interval_levels(ci_prob)
         band = predictive.density_band(self._rows_of(X), self._components(None), levels)
         index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-        return pd.DataFrame(band, index, ["mean", f"{name}_lb", f"{name}_ub"])
+        return pd.DataFrame(band, index, ["mean", *interval_columns(ci_prob)])
 
     @interrupts.safely()
     def _deviance(self, X: Any, sample_weight: Any) -> tuple[float, float]:

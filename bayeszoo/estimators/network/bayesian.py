@@ -12,8 +12,9 @@ from sklearn.base import clone
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.factor import Factor
 from bayeszoo.core.network.named import Network
+from bayeszoo.core.options import Seed, interval_columns, interval_levels
 from bayeszoo.core.threads import blocks
-from bayeszoo.estimators.base import Example, Seed, interval_levels
+from bayeszoo.estimators.base import Example
 from bayeszoo.estimators.network import building, columns, cycles
 from bayeszoo.estimators.network.learning import TableLearner
 from bayeszoo.estimators.network.markov import MarkovRandomField
@@ -34,7 +35,7 @@ def is_evidence(X: Any) -> bool:
     return X is None or (isinstance(X, Mapping) and not any(np.ndim(value) for value in X.values()))
 
 
-class BayesianNetwork(Queries, TableLearner):  # type: ignore[misc]
+class BayesianNetwork(Queries, TableLearner):
     """Discrete variables, each with a table of probabilities given its parents. Given tables need no fit.
 
     edges: (parent, child) pairs, a NetworkX DiGraph, or text like "a -> b -> c, d -> c".
@@ -168,9 +169,9 @@ class BayesianNetwork(Queries, TableLearner):  # type: ignore[misc]
             answers.append(table.reshape(size, -1)[logs > -np.inf])
         if not len(table := np.concatenate(answers)):
             raise question.impossible()
-        name, (low, high) = f"eti{100 * ci_prob:g}", np.quantile(table, levels, axis=0)
+        (lb, ub), (low, high) = interval_columns(ci_prob), np.quantile(table, levels, axis=0)
         return pd.DataFrame(
-            {"mean": table.mean(axis=0), "sd": table.std(axis=0), f"{name}_lb": low, f"{name}_ub": high},
+            {"mean": table.mean(axis=0), "sd": table.std(axis=0), lb: low, ub: high},
             columns.joint_index(question.network, keep),
         )
 

@@ -14,10 +14,11 @@ from bayeszoo.analytic.network.inference import JunctionTree
 from bayeszoo.core.diagnostics import Diagnostics
 from bayeszoo.core.factor import Factor
 from bayeszoo.core.network.named import Network
+from bayeszoo.core.options import Seed
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.trace import Sampling, Trace
-from bayeszoo.estimators.base import Description, Estimator, Example, Seed
+from bayeszoo.estimators.base import Description, Estimator, Example
 from bayeszoo.estimators.network import building, sampled
 from bayeszoo.estimators.network.columns import dimension, safe_name
 from bayeszoo.estimators.network.queries import Queries
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 _STUCK = 1.5
 
 
-class MarkovRandomField(Queries, Estimator):  # type: ignore[misc]
+class MarkovRandomField(Queries, Estimator):
     """Discrete variables whose joint probability is proportional to a product of non-negative tables.
 
     factors: a list of `Factor`s or of (variables, values) pairs, or a dictionary {variables: values}. The values

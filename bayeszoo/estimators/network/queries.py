@@ -13,9 +13,9 @@ from bayeszoo.core import options
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.factor import Factor, require_table_room
 from bayeszoo.core.network.named import Network, one_or_several
+from bayeszoo.core.options import Seed, seed_from
 from bayeszoo.core.records import Array
 from bayeszoo.core.trace import Sampling
-from bayeszoo.estimators.base import Seed, seed_from
 from bayeszoo.estimators.inputs import Batch, as_label
 from bayeszoo.estimators.layout import as_index
 from bayeszoo.estimators.network import columns, sampled

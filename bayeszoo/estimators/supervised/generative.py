@@ -13,11 +13,11 @@ from bayeszoo.analytic.supervised import Parts
 from bayeszoo.core import options
 from bayeszoo.core.gaussian import to_blocks
 from bayeszoo.core.gaussian.rows import members, simulate
+from bayeszoo.core.options import Seed, seed_from
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import GAUSSIAN, Table, sum_levels
 from bayeszoo.core.threads import serial_blas
 from bayeszoo.estimators import labels
-from bayeszoo.estimators.base import Seed, seed_from
 from bayeszoo.estimators.layout import as_index
 from bayeszoo.estimators.rows import Encoded
 from bayeszoo.estimators.supervised.conjugate import ConjugateClassifier
