@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 
 import dask
 import dask.array as da
@@ -84,6 +86,16 @@ def test_a_distributed_fit_saves_updates_and_holds_no_corpus(tmp_path):
         model.coherence()
     model.save(tmp_path / "model.nc")
     assert "zebra" in bz.load(tmp_path / "model.nc").partial_fit(["zebra w1"]).words_
+
+
+def test_a_fit_may_be_the_first_to_import_distributed():
+    code = """
+import dask.bag, bayeszoo as bz
+bz.LatentDirichletAllocation(2, method="analytic", max_iter=1).fit(dask.bag.from_sequence(["aa bb", "cc"]))
+import distributed
+assert dask.config.get("distributed.comm.timeouts.connect")
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_sampler_gathers_the_partitions():
