@@ -2,7 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
@@ -11,8 +12,8 @@ from sklearn.base import is_classifier
 
 from bayeszoo.cli import output
 from bayeszoo.cli.options import column_option, given, model_options, reading_options, scheduler_option
-from bayeszoo.cli.scheduler import as_dask
-from bayeszoo.core.errors import InputError, listing
+from bayeszoo.cli.scheduler import as_dask, with_labels_alike
+from bayeszoo.core.errors import DataWarning, InputError, listing, warn
 from bayeszoo.estimators.identifiers import why_left_out
 from bayeszoo.estimators.labels import Labels
 from bayeszoo.estimators.statistics import StatisticsEstimator
@@ -35,16 +36,25 @@ def _arguments(source: Any, plan: dict[str, Any]) -> dict[str, Any]:
     return {name: key if isinstance(key, float) else source[key] for name, key in plan.items()}
 
 
-def _with_predictions(
-    model: Any, plan: dict[str, Any], rows: pd.DataFrame, used: pd.DataFrame
-) -> pd.DataFrame:
+def _predictions(model: Any, plan: dict[str, Any], used: pd.DataFrame, length: int) -> pd.DataFrame:
     arguments = _arguments(used, plan)
     for name, value in arguments.items():
         if isinstance(value, pd.DataFrame) and name in model.columns_:
             arguments[name] = value.set_axis(model.columns_[name], axis=1)
-    predicted = output.rounded(model._predict_table(arguments, len(rows)))
-    predicted.columns = [f"{name}_predicted" if name in rows else name for name in predicted.columns]
-    return pd.concat([rows.reset_index(drop=True), predicted.reset_index(drop=True)], axis=1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* get no prediction")  # That would count one chunk's rows.
+        return output.rounded(model._predict_table(arguments, length))
+
+
+def _with_predictions(model: Any, plan: dict[str, Any], table: Table) -> Iterator[pd.DataFrame]:
+    blank = total = 0
+    for rows, used in table.typed_and_read(_used(plan)):
+        predicted = _predictions(model, plan, used, len(rows))
+        blank, total = blank + predicted.isna().all(axis=1).sum(), total + len(rows)
+        predicted.columns = [f"{name}_predicted" if name in rows else name for name in predicted.columns]
+        yield pd.concat([rows.reset_index(drop=True), predicted.reset_index(drop=True)], axis=1)
+    if blank:
+        warn(DataWarning(f"{blank:,} of {total:,} rows have missing values, and get no prediction."))
 
 
 class Adapter:
@@ -128,6 +138,7 @@ class Adapter:
         """The columns of a plan that hold labels, each with those that the model has from its fit."""
         coords, schema, found = getattr(model, "coords_", {}), getattr(model, "schema_", None), {}
         outcome = "class" if is_classifier(model) else _OUTCOME_LABELS.get(self.concept.name)
+        outcome = "outcome" if "outcome" in coords else outcome  # A success and a failure, by their labels.
         for argument, dim in {"groups": "group", "y": outcome}.items():
             if dim and isinstance(plan.get(argument), str):
                 found[plan[argument]] = coords.get(dim, ())
@@ -170,7 +181,7 @@ class Adapter:
         if self.supervised:
             table.categorical = table.text.intersection(plan["X"])
         if values.get("scheduler"):
-            return _arguments(as_dask(table, _used(plan)), plan)
+            return _arguments(with_labels_alike(table, as_dask(table, _used(plan))), plan)
         streamed = table.is_large and issubclass(self.cls, StatisticsEstimator)
         return _arguments(table if streamed else table.read(_used(plan)), plan)
 
@@ -213,7 +224,7 @@ class Adapter:
             plan["X"] = self.choose(table, list(plan.values()))
         for name, known in self._label_columns(model, plan).items():
             table.require_labels(name, known)
-        return (_with_predictions(model, plan, *pair) for pair in table.typed_and_read(_used(plan)))
+        return _with_predictions(model, plan, table)
 
 
 def adapter_for(concept: Concept) -> Adapter:

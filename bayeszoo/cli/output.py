@@ -102,6 +102,8 @@ def _inert(column: pd.Series) -> Any:
     """A leading apostrophe keeps a spreadsheet from running a label as a formula."""
     if column.dtype.kind in "iuf":
         return pa.array(column, from_pandas=True)
+    if column.dtype == object:
+        column = column.map(lambda cell: cell.hex() if isinstance(cell, bytes) else cell)
     text = pa.array(column.astype("str"), pa.large_string())
     number = pc.match_substring_regex(text, r"^[+-][\d.,]+([eE][+-]?\d+)?%?$")
     return pc.if_else(number, text, pc.replace_substring_regex(text, r"^([=+@\t\r-])", r"'\1"))

@@ -5,12 +5,14 @@ import os
 import signal
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.threads import cores
 from bayeszoo.io.table import Table
+from bayeszoo.io.table.cells import respelt
 
 
 @contextmanager
@@ -55,3 +57,11 @@ def as_dask(table: Table, columns: list[str]) -> Any:
     if table.is_parquet_on_disk and not table.text:
         return dd.read_parquet(table.path.resolve(), columns=columns, index=False)
     return dd.from_pandas(table.read(columns), chunksize=500_000)
+
+
+def with_labels_alike(table: Table, frame: Any) -> Any:
+    """A frame from `as_dask` whose workers spell Parquet's labels as the first rows settle them."""
+    if not (readers := table.stored_labels(list(frame.columns))):
+        return frame
+    respelt(next(table.chunks([reader.name for reader in readers], lenient=True)), readers)
+    return frame.map_partitions(partial(respelt, readers=readers), meta=frame, enforce_metadata=False)

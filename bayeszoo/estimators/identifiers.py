@@ -18,6 +18,10 @@ _DATE_NAME = re.compile(
     r"(?i:(.*[_ .-])?((birth|start|end)?date(time)?s?|datum|fecha|dob|timestamp)([_ .-].*)?|day|.+_(at|on))"
     r"|.*[a-z]Date([A-Z].*)?"
 )
+#: An amount up to a date or at one, such as sales_to_date or PriceAtSaleDate.
+_AMOUNT_NAME = re.compile(
+    r"(?i:.+[_ .-](to|at|on|by|per|since)[_ .-].+)|.*[a-z](To|At|On|By|Per|Since)[A-Z].*"
+)
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
@@ -31,7 +35,7 @@ _DATE_NUMBERS = ((5_000, 70_000), (19_000_101, 21_001_231), (10**9, 4 * 10**9))
 def _holds_dates(column: pd.Series) -> bool:
     """Dates as such or as text or, under a name that says so, as numbers. The column must have no gaps."""
     if column.dtype.kind in "iuf":
-        named = _DATE_NAME.fullmatch(str(column.name))
+        named = _DATE_NAME.fullmatch(name := str(column.name)) and not _AMOUNT_NAME.fullmatch(name)
         return bool(named) and any(column.between(*ends).all() for ends in _DATE_NUMBERS)
     return all(_DATE.fullmatch(str(cell)) for cell in column.iloc[:100])
 

@@ -14,7 +14,7 @@ import bayeszoo as bz
 from bayeszoo.cli.adapter import adapter_for
 from bayeszoo.cli.bars import progress_bars
 from bayeszoo.cli.main import run
-from bayeszoo.io.table import Table, formats
+from bayeszoo.io.table import Table, formats, parquet
 from bayeszoo.registry import CONCEPTS
 
 
@@ -291,3 +291,58 @@ def test_predict_remembers_one_exposure_for_all_rows(cli):
     cli("fit gamma-poisson counts.csv -c n --exposure 0.01 --save model.nc")
     expected = pd.read_csv(io.StringIO(cli("predict model.nc counts.csv").out))["expected"]
     np.testing.assert_allclose(expected, 3, rtol=0.1)
+
+
+def test_predict_changes_only_the_decimal_commas(cli, tmp_path):
+    cli("fit gamma-poisson counts.csv -c n --exposure hours --save m.nc")
+    rows = "1,5;030123456;12,5%;3,2 kg\n1.200,25;01761234567;NA;4,75 kg\n2;+4930123;7%;5,1 kg\n"
+    (tmp_path / "new.csv").write_text("hours;phone;share;weight\n" + rows)
+    assert [line.rsplit(",", 3)[0] for line in cli("predict m.nc new.csv").out.splitlines()[1:]] == [
+        "1.5,030123456,12.5%,3.2 kg",
+        "1200.25,01761234567,NA,4.75 kg",
+        "2,+4930123,7%,5.1 kg",
+    ]
+
+
+def test_predict_keeps_the_cells_of_parquet_and_reads_its_labels_as_the_fit_spelt_them(cli):
+    cli("fit gamma-poisson counts.csv -c n --groups site --rate 2 --save m.nc")
+    key = pd.array([2**53 + 1, None], "Int64")
+    pd.DataFrame({"key": key, "site": ["=NORTH", "=north"]}).to_parquet("new.parquet")
+    found = [line.rsplit(",", 2)[0] for line in cli("predict m.nc new.parquet").out.splitlines()[1:]]
+    assert found == [f"{2**53 + 1},'=NORTH,2.75", ",'=north,2.75"]
+
+
+@pytest.mark.parametrize(("large", "more"), [(False, ""), (True, ""), (False, "--scheduler threads")])
+def test_spellings_in_parquet_are_one_group(cli, tmp_path, monkeypatch, large, more):
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 4)
+    monkeypatch.setattr(Table, "is_large", large)
+    (tmp_path / "parts").mkdir()
+    for k, typed in enumerate([["yes", "no"], ["Yes", "no"], ["TRUE", "NO "]]):
+        pd.DataFrame({"ok": typed * 2, "n": [3, 1] * 2}).to_parquet(f"parts/{k}.parquet")
+    rows = json.loads(cli(f"fit gamma-poisson parts -c n --groups ok --rate 1 --json {more}").out)["summary"]
+    assert {name: row["mean"] for name, row in rows.items()} == pytest.approx(
+        {"rate[no]": 1, "rate[yes]": 19 / 7}
+    )
+
+
+@pytest.mark.parametrize("name", ["sales_to_date", "Salary at hire date", "PaidToDate"])
+def test_an_amount_at_a_date_is_no_date(cli, name):
+    pd.DataFrame({name: SERIAL, "n": np.arange(24) % 5}).to_csv("sales.csv", index=False)
+    assert f"X: {name}, n" in cli("fit gaussian sales.csv").out
+
+
+def test_predict_counts_the_rows_with_gaps_over_all_chunks(cli, tmp_path, monkeypatch):
+    cli("fit linear-regression counts.csv --target n -c hours --missing drop --save m.nc")
+    (tmp_path / "new.csv").write_text("hours,note\n" + "1,a\n2,b\n,c\n" * 50)
+    monkeypatch.setattr(formats, "CHUNK_BYTES", 128)
+    message = "Warning: 50 of 150 rows have missing values, and get no prediction.\n"
+    assert cli("predict m.nc new.csv").err == message
+
+
+def test_predict_knows_a_success_in_any_case_and_writes_bytes_as_hex(cli):
+    pd.DataFrame({"game": ["won", "lost", "won"]}).to_csv("old.csv", index=False)
+    cli("fit beta-bernoulli old.csv --success won --save m.nc")
+    pd.DataFrame({"key": [b"\xff\x01", None], "game": ["WON", "Lost"]}).to_parquet("new.parquet")
+    table = pd.read_csv(io.StringIO(cli("predict m.nc new.parquet").out))
+    assert table["key"].fillna("").tolist() == ["ff01", ""]
+    np.testing.assert_allclose(np.exp(table["log_predictive"]), [0.6, 0.4])

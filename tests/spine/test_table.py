@@ -245,3 +245,22 @@ def test_house_votes_have_no_header(shared):
     votes = bz.read_table(shared / "tables/house-votes-84.data")
     assert votes.shape == (435, 17)
     assert votes.isna().sum().sum() == 392
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_third_answer_in_some_chunks_does_not_part_the_spellings_of_yes(read, monkeypatch, order):
+    monkeypatch.setattr(formats, "CHUNK_BYTES", 64)
+    runs = ["1,yes\n2,no\n" * 20 + "3,no\n" * 20, "4,maybe\n" * 20 + "5,Yes\n6,maybe\n" * 20][::order]
+    assert read("a,b\n" + "".join(runs))["b"].nunique() == 3
+
+
+def test_labels_in_parquet_get_one_spelling_unless_they_are_categories(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 4)
+    typed = ["yes", "No", "yes", "Yes", None, "TRUE", " no ", "yes"]
+    genes = ["Aa"] * 7 + ["aa"]
+    pd.DataFrame({"ok": typed, "kept": pd.Categorical(typed), "gene": genes}).to_parquet(tmp_path / "a")
+    with pytest.raises(bz.InputError, match=r"row 7: 'aa' and 'Aa' may be one label.*--text"):
+        bz.read_table(tmp_path / "a")
+    table = bz.read_table(tmp_path / "a", text=["gene"])
+    assert table["ok"].fillna("").tolist() == ["yes", "No", "yes", "yes", "", "yes", "No", "yes"]
+    assert (table["kept"].nunique(), table["gene"].tolist()) == (5, genes)

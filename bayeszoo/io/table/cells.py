@@ -60,7 +60,7 @@ def _is_code(sample: Any) -> bool:
 class Column:
     """How one column is read. The first rows decide, and later ones must fit.
 
-    kind: "number", "boolean", "label", or "text", which is left as typed.
+    kind: "number", "boolean", "label", "text", which is left as typed, or "points": text but for decimal commas.
     decimal: "." or ","; None while nothing has shown which. unit: what follows the numbers, such as "kg".
     known: None unless the column is to hold labels; then those that a fit has, if any.
     """
@@ -115,7 +115,8 @@ class Column:
 
     def _refuse(self, cells: Any, bad: Any, lines: pd.Index, trouble: str) -> None:
         if (first := pc.index(bad, True).as_py()) >= 0:
-            raise InputError(f"Column {self.name!r}, line {lines[first]}: {cells[first].as_py()!r} {trouble}")
+            where = f"{lines.name or 'row'} {lines[first]}"
+            raise InputError(f"Column {self.name!r}, {where}: {cells[first].as_py()!r} {trouble}")
 
     def _without_gaps(self, cells: Any) -> Any:
         return pc.if_else(is_gap(cells, self.gaps), None, cells)
@@ -124,9 +125,17 @@ class Column:
         trouble = f"and {other!r} may be one label. Spell them alike, or keep both with --text {self.name!r}."
         self._refuse(cells, pc.equal(cells, word), lines, trouble)
 
+    def _without_unit(self, cells: Any) -> Any:
+        return pc.replace_substring_regex(cells, rf"\s*{re.escape(self.unit)}$", "") if self.unit else cells
+
+    def _with_points(self, cells: Any, lines: pd.Index) -> Any:
+        """1.200,5 becomes 1200.5. Leading zeros, signs, units and words stay."""
+        changed = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
+        return pd.array(pc.if_else(is_number(self._without_unit(cells), ","), changed, cells), dtype="str")
+
     def _written_numbers(self, typed: Any, lines: pd.Index) -> Any:
         """Numbers with separators, signs or units around them."""
-        cells = pc.replace_substring_regex(typed, rf"\s*{re.escape(self.unit)}$", "") if self.unit else typed
+        cells = self._without_unit(typed)
         advice = f"is not a number. Correct it, or read the column as labels with --text {self.name!r}."
         self.decimal = self.decimal or next(iter(decimal_marks(cells)), None)
         mark = self.decimal or "."
@@ -171,15 +180,19 @@ class Column:
         """Give labels that differ only in case, and yes beside true, their commonest spelling."""
         encoded = pc.dictionary_encode(cells)
         words = self._without_gaps(encoded.dictionary).to_pylist()
-        counts = Counter(dict(zip(words, np.bincount(encoded.indices.drop_null()).tolist(), strict=True)))
+        counts, known, meant = Counter[Any](), dict.fromkeys(self.known or ()), {}
+        tallies = np.bincount(encoded.indices.drop_null(), minlength=len(words)).tolist()
+        for word, count in zip(words, tallies, strict=True):
+            counts[word] += count
         del counts[None]
-        known = dict.fromkeys(self.known or ())
-        answers, meant = all(word.lower() in _ANSWERS for word in (*known, *counts)), {}
+        answers = all(word.lower() in _ANSWERS for word in (*known, *self.spellings.values(), *counts))
         for word in (*known, *sorted(counts, key=lambda word: (-counts[word], word))):
             key = _ANSWERS[word.lower()] if answers else folded(word).rstrip(".") or word
             first = self.spellings.setdefault(
                 key, word if word in known else unicodedata.normalize("NFC", word)
             )
+            if answers:  # A later chunk may bring a third answer.
+                self.spellings.setdefault(folded(word), first)
             meant[word] = word if word in known else first
             if word in _FORMULA_ERRORS:
                 self._refuse(
@@ -193,8 +206,38 @@ class Column:
         """One chunk's cells as a Series, or an error that names the first cell that does not fit."""
         if self.kind == "text":
             return pd.Series(pd.array(self._without_gaps(cells), dtype="str"), lines, name=self.name)
-        read = {"number": self._numbers, "boolean": self._booleans, "label": self._labels}[self.kind]
-        return pd.Series(read(cells, lines), lines, name=self.name, copy=False)
+        read = {
+            "number": self._numbers,
+            "boolean": self._booleans,
+            "label": self._labels,
+            "points": self._with_points,
+        }
+        return pd.Series(read[self.kind](cells, lines), lines, name=self.name, copy=False)
+
+    def respelt(self, column: pd.Series) -> pd.Series:
+        """One chunk's stored text with the spellings that `convert` gives. Usually that is the column itself."""
+        if self.kind == "text":
+            return column
+        pieces = column.array.__arrow_array__()
+        cells = pc.dictionary_encode(pieces.chunk(0) if pieces.num_chunks == 1 else pieces.combine_chunks())
+        if len(cells.dictionary) > _MOST_LABELS and not self.known:
+            self.kind = "text"
+            return column
+        words = {*cells.dictionary.to_pylist()}
+        if words <= {*self.spellings.values()}:
+            return column
+        trimmed = pa.DictionaryArray.from_arrays(cells.indices, pc.utf8_trim_whitespace(cells.dictionary))
+        found = self.convert(trimmed, column.index)
+        return column if words <= {*self.spellings.values()} else found
+
+
+def respelt(frame: pd.DataFrame, readers: Iterable[Column]) -> pd.DataFrame:
+    """A chunk of Parquet whose labels are spelt as a text file's would be."""
+    for reader in readers:
+        if (found := reader.respelt(stored := frame[reader.name])) is not stored:
+            frame = frame.copy(deep=False)
+            frame[reader.name] = found
+    return frame
 
 
 def _one_label(*spellings: str) -> bool:

@@ -16,6 +16,8 @@ from bayeszoo.core.errors import InputError
 CHUNK_CELLS, CHUNK_ROWS = 2**22, 2**19
 _INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 _NUMBERED = pa.dictionary(pa.int32(), pa.string())
+#: As floats, long IDs with a gap among them would lose digits.
+_WITH_GAPS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 #: A file of a data set, and the number of one of its row groups.
 type _Group = tuple[Any, int]
@@ -71,6 +73,8 @@ def _values(cells: Any, as_text: bool, numbered: bool) -> Any:
         return pd.arrays.ArrowExtensionArray(cells)
     if as_text or pa.types.is_decimal(cells.type):
         cells = cells.cast(pa.string() if as_text else pa.float64())
+    if cells.null_count and cells.type in _WITH_GAPS:
+        return cells.to_pandas(types_mapper=_WITH_GAPS.get).array
     if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
         return cells.to_numpy()[None]
     column = cells.to_pandas()
@@ -87,6 +91,8 @@ class Parquet:
         self.names = [name for name in self._files.schema.names if not _INDEX.fullmatch(name)]
         if not self.names:
             raise InputError(f"{path} holds no Parquet data. Give a file, or a folder of Parquet files.")
+        #: The columns of text. One that was stored as categories is not among them.
+        self.strings = {f.name for f in self._files.schema if f.type in (pa.string(), pa.large_string())}
 
     def __len__(self) -> int:
         return int(self._files.count_rows())
@@ -98,9 +104,8 @@ class Parquet:
 
         Columns in `text` become labels, and decimals floats. If `numbered`, labels come as Arrow dictionaries.
         """
-        strings = (pa.string(), pa.large_string()) if numbered else ()
         types = {name: self._files.schema.field(name).type for name in names}
-        coded = {name: _NUMBERED for name in names if name not in text and types[name] in strings}
+        coded = {name: _NUMBERED for name in names if numbered and name in self.strings and name not in text}
         schema, columns = pa.schema(types | coded), pd.Index(names)
         size = max(min(CHUNK_CELLS // max(len(names), 1), CHUNK_ROWS), 1)
 

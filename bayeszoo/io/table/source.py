@@ -8,6 +8,7 @@ import tempfile
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -21,7 +22,7 @@ from bayeszoo.core.errors import InputError, nearest
 from bayeszoo.core.threads import read_ahead
 from bayeszoo.io.atomic import PathLike
 from bayeszoo.io.table.body import data_rows
-from bayeszoo.io.table.cells import Column, folded, sample_of
+from bayeszoo.io.table.cells import Column, folded, respelt, sample_of
 from bayeszoo.io.table.formats import Cells, excel_cells, text_cells
 from bayeszoo.io.table.numbers import decimal_marks
 from bayeszoo.io.table.parquet import Parquet
@@ -114,7 +115,7 @@ class Table:
 
     @property
     def is_parquet(self) -> bool:
-        """Whether its cells have their types already, and are taken as they are stored."""
+        """Whether its cells have their types already."""
         return isinstance(self._source, Parquet)
 
     @property
@@ -156,7 +157,21 @@ class Table:
         if name in self.text or (as_typed and decimal == "."):
             return Column.as_text(name)
         found = Column.of(name, cells, decimal, self._labels.get(name))
-        return Column.as_text(name) if as_typed and (found.kind, found.decimal) != ("number", ",") else found
+        if not as_typed:
+            return found
+        commas = (found.kind, found.decimal) == ("number", ",")
+        return replace(found, kind="points") if commas else Column.as_text(name)
+
+    def stored_labels(self, columns: Sequence[str]) -> list[Column]:
+        """For `respelt`: a reader for each of Parquet's columns of text that is not to be kept as typed."""
+        strings = self._source.strings - self.text if isinstance(self._source, Parquet) else ()
+        return [
+            Column(
+                name, "label", gaps=(), known=[k for k in self._labels.get(name, ()) if isinstance(k, str)]
+            )
+            for name in self._wanted(columns)
+            if name in strings
+        ]
 
     def _text_chunks(
         self, source: Cells, wanted: list[str], lenient: bool, as_typed: bool = False
@@ -193,18 +208,24 @@ class Table:
     def chunks(self, columns: Sequence[str] | None = None, lenient: bool = False) -> Iterator[pd.DataFrame]:
         """The named columns, or all, a few megabytes at a time. Text files are indexed by line number.
 
-        If `lenient`, a column that cannot be typed stays text, and its error goes into `attrs["errors"]`.
+        If `lenient`, a column that cannot be typed stays text, and its error goes into `attrs["errors"]`;
+        Parquet then comes as it is stored.
         """
         if isinstance(self._source, Parquet):
             parts = self._source.parts(self._wanted(columns), self.text, numbered=False)
-            return self._guarded(chain.from_iterable(parts))
+            readers = [] if lenient else self.stored_labels(self._wanted(columns))
+            return self._guarded(respelt(chunk, readers) for chunk in chain.from_iterable(parts))
         return self._guarded(self._text_chunks(self._source, self._wanted(columns), lenient))
 
     def parts(self, columns: Sequence[str]) -> Iterator[Iterator[pd.DataFrame]]:
         """`chunks` for a fit, in runs that threads may read at once. Parquet's labels are Arrow dictionaries."""
         if isinstance(self._source, Parquet):
             parts = self._source.parts(self._wanted(columns), self.text, numbered=True)
-            return (map(self._declared, self._guarded(part)) for part in self._guarded(parts))
+            readers = self.stored_labels(columns)
+            return (
+                (self._declared(respelt(chunk, readers)) for chunk in self._guarded(part))
+                for part in self._guarded(parts)
+            )
         return (map(self._declared, [chunk]) for chunk in self.chunks(columns))
 
     def require_labels(self, name: str, known: Sequence[Any] = ()) -> None:
@@ -220,8 +241,9 @@ class Table:
         Only numbers with a decimal comma change, as they must to stand in a file with decimal points.
         """
         if isinstance(self._source, Parquet):
-            return ((chunk, chunk[self._wanted(columns)]) for chunk in self.chunks())
-        typed = self._text_chunks(self._source, self.columns, lenient=True, as_typed=True)
+            wanted, readers = self._wanted(columns), self.stored_labels(columns)
+            return ((chunk, respelt(chunk[wanted], readers)) for chunk in self.chunks(lenient=True))
+        typed = self._text_chunks(self._source, self.columns, lenient=False, as_typed=True)
         return zip(self._guarded(typed), self.chunks(columns), strict=True)
 
     def as_typed(self) -> pd.DataFrame:
