@@ -27,15 +27,15 @@ def reorder_in_place(table: Array, order: Array) -> None:
 class Averages:
     """One chain's estimates; see `bayeszoo.core.lda.topics.Topics`.
 
-    `floor` (2, K) holds the two moments of a word that was never in the topic. What word w has above
-    that is in the rows `starts[w]:starts[w + 1]` of `excess` (entries, 2), for the topics in `topics`.
+    `floor` (2, K) holds the mean and the variance for a word that was never in the topic. What word w has above
+    that is in the rows `starts[w]:starts[w + 1]` of `above` (entries, 2), for the topics in `topics`.
     A learnt `doc_topic_prior` is the mean of its shares times the mean of its sum.
     """
 
     floor: Array
     starts: Array
     topics: Array
-    excess: Array
+    above: Array
     sizes: Array
     doc_topic: Array
     doc_topic_prior: Array
@@ -48,7 +48,7 @@ class Averages:
         first, stop, _ = words.indices(self.shape[1])
         starts = self.starts[first : stop + 1]
         entries = slice(starts[0], starts[-1])
-        parts = self.excess[entries, which].astype(float), self.topics[entries], starts - starts[0]
+        parts = self.above[entries, which].astype(float), self.topics[entries], starts - starts[0]
         table = sparse.csr_array(parts, (stop - first, self.shape[0])).toarray()
         table += self.floor[which]
         return table.T
@@ -57,9 +57,8 @@ class Averages:
         return self._moment(0, words)
 
     def variance(self, words: slice = slice(None)) -> Array:
-        square = self.mean(words) ** 2
-        # The moments are float32, so a smaller difference between them is rounding.
-        return np.maximum(self._moment(1, words) - square, 1e-7 * square)
+        # The only word of a vocabulary has none, and rounding may take that below zero.
+        return np.maximum(self._moment(1, words), 0)
 
     def reordered(self, order: Array) -> "Averages":
         """The same estimates, with topic `order[k]` under label k. They take over the memory of these."""
@@ -121,7 +120,9 @@ def compare_chains(prior: Prior, chains: Sequence[Averages], best: int) -> tuple
 def _averages(prior: Prior, lengths: Array, draws: Draws) -> Averages:
     """The estimates from one chain's aligned draws, shaped (draw, ...)."""
     _, topics, words = draws["topic_word"].shape
-    moments = np.stack([np.mean(draws["topic_word"] ** power, axis=0).T.ravel() for power in (1, 2)], axis=1)
+    moments = np.stack(
+        [moment(draws["topic_word"], axis=0).T.ravel() for moment in (np.mean, np.var)], axis=1
+    )
     doc_topic, alpha = draws["doc_topic"].mean(axis=0), prior.doc_topic
     if prior.learn:
         strength = draws["doc_topic_prior"].sum(axis=1, keepdims=True)

@@ -1,8 +1,11 @@
 """Posterior moments of the topics, averaged over sweeps and stored sparsely.
 
-Given the assignments, topic k is Dirichlet(beta + n_wk) with total T_k. Both E[p] = (beta + n) / T and
-E[p²] = (beta + n)(beta + n + 1) / (T (T + 1)) are a floor, which is their value at n = 0, plus a part that
-is zero wherever a word has never been in a topic. That is most places.
+Given the assignments, topic k is Dirichlet(beta + n_wk) with total T_k, so a word's probability has the mean
+m = (beta + n) / T and the variance m (1 - m) / (T + 1). The variance over all states adds the spread of m, by
+Welford's update: for a frequent word, E[p²] - E[p]² would cancel to nothing in single precision.
+
+Each moment is a floor, which is its value at n = 0, plus a part that is zero wherever a word has never been in a
+topic. That is most places.
 """
 
 import numpy as np
@@ -36,6 +39,7 @@ def blend(
     assigned: Array,
     labels: Array,
     totals: Array,
+    drift: Array,
     beta: float,
     weight: float,
     starts: Array,
@@ -45,8 +49,9 @@ def blend(
 ) -> None:
     """Move the sparse moments of a run of words towards those of the present assignments, by `weight`.
 
-    The chain's topic k is averaged under `labels[k]`, and `totals` (K,) is T by label. The entries shift from
-    `starts` to `new_starts` in place, so this goes from the last to the first.
+    The chain's topic k is averaged under `labels[k]`, and `totals` (K,) is T by label. `drift` (K,) is the
+    present beta / T less its mean so far. The entries shift from `starts` to `new_starts` in place, so this goes
+    from the last to the first.
     """
     counts = np.zeros(len(totals))
     for word in range(len(tokens) - 2, -1, -1):
@@ -57,16 +62,16 @@ def blend(
         for j in range(known + tokens[word + 1] - tokens[word]):
             if j < known:
                 entry = starts[word + 1] - 1 - j
-                k, mean, square = topics[entry], float(excess[entry, 0]), float(excess[entry, 1])
+                k, mean, variance = topics[entry], float(excess[entry, 0]), float(excess[entry, 1])
             else:
-                k, mean, square = labels[assigned[tokens[word] + j - known]], 0.0, 0.0
+                k, mean, variance = labels[assigned[tokens[word] + j - known]], 0.0, 0.0
                 if counts[k] == 0:
                     continue
             share, place = counts[k] / totals[k], place - 1
+            within = share * (totals[k] - counts[k] - 2 * beta) / (totals[k] * (totals[k] + 1))
+            between = (1 - weight) * (share - mean) * (share - mean + 2 * drift[k])
             excess[place, 0] = mean + weight * (share - mean)
-            excess[place, 1] = square + weight * (
-                share * (counts[k] + 2 * beta + 1) / (totals[k] + 1) - square
-            )
+            excess[place, 1] = variance + weight * (within + between - variance)
             topics[place], counts[k] = k, 0
 
 
@@ -118,6 +123,8 @@ class Averager:
         self.states += 1
         weight, labels = 1 / self.states, np.argsort(self.order)
         totals, alpha = chain.totals[self.order], chain.alpha[self.order]
+        floor = beta / totals
+        drift = floor - self._by_topic[0]
         tokens, before, shifts = chain.tokens.starts, self._starts, np.zeros_like(self._starts)
         for run in chain.tokens.runs:
             chain.checkpoint()
@@ -126,10 +133,9 @@ class Averager:
         for run in reversed(chain.tokens.runs):
             chain.checkpoint()
             places = before[run], self._starts[run]
-            blend(tokens[run], chain.assigned, labels, totals, beta, weight, *places, *self._entries)
-        floor = beta / totals, beta * (beta + 1) / (totals * (totals + 1))
-        strength = alpha.sum()
-        present = np.array([*floor, totals, alpha / strength, np.full_like(alpha, strength)])
+            blend(tokens[run], chain.assigned, labels, totals, drift, beta, weight, *places, *self._entries)
+        variance, strength = floor * (1 - floor) / (totals + 1) + (1 - weight) * drift**2, alpha.sum()
+        present = np.array([floor, variance, totals, alpha / strength, np.full_like(alpha, strength)])
         self._by_topic += weight * (present - self._by_topic)
         for rows in blocks(len(self._doc_topic), 2**16 // len(alpha) + 1):
             mixes = chain.doc_counts[rows][:, self.order] + alpha.astype(np.float32)

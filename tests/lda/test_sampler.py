@@ -224,7 +224,7 @@ def test_sparse_averages_are_the_means_of_the_dense_moments(truth, monkeypatch):
     (mean, square), found = np.mean(moments, axis=0)[:, order], averager.result().reordered(order)
     # The running means are single precision.
     np.testing.assert_allclose(found.mean(), mean, rtol=1e-6)
-    np.testing.assert_allclose(found.variance() + found.mean() ** 2, square, rtol=1e-6)
+    np.testing.assert_allclose(found.variance(), square - mean**2, rtol=1e-6)
 
 
 def test_averages_follow_topics_that_swap_labels_within_a_chain():
@@ -273,6 +273,16 @@ def test_a_document_may_pass_65535_tokens():
     model = LDA(1, sweeps=2, random_state=0).fit([[70_000, 1], [1, 3]])
     np.testing.assert_allclose(model.components_, [[70_001.01, 4.01]], rtol=1e-6)
     np.testing.assert_allclose(model._topics.doc_topic, 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize("counts", [[70_000, 1], [200_000, 0], [400_000, 9000, 5]])
+def test_a_word_that_fills_its_topic_keeps_its_interval(counts):
+    table = LDA(1, sweeps=8, random_state=0).fit([counts]).word_intervals().loc[0].sort_index()
+    pseudo_counts = np.add(counts, 0.01)
+    exact = stats.beta(pseudo_counts, pseudo_counts.sum() - pseudo_counts)
+    # The mean is single precision, and its rounding, up to 3e-8, adds to a spread of 5e-7 or more.
+    np.testing.assert_allclose(table["sd"], exact.std(), rtol=2e-3)
+    np.testing.assert_allclose(table[["eti89_lb", "eti89_ub"]].T, exact.ppf([[0.055], [0.945]]), atol=1e-7)
 
 
 @pytest.mark.slow
