@@ -190,6 +190,7 @@ def test_an_unreliable_reference_makes_the_verdict_inconclusive():
     report = bz.check(bz.LogisticRegression(random_state=0, draws=1000), X, y)
     assert report.verdict == "inconclusive"
     assert "k-hat" in report.reason
+    assert "<h2>Estimates, from the draws" in report.to_html()
 
 
 @both_twins

@@ -235,7 +235,10 @@ def differences(layout: Layout, series: Array, reference: Reference, rng: np.ran
             error = np.maximum(sd / unit, 1) / np.sqrt(ess)
             z = np.sign(gap) * np.maximum(np.abs(gap) - reference.tolerance, 0) / error + 0.0  # Not -0.0.
             tests = tests_of(names, "mean", gap, error, ess, reference.tolerance, z)
-            note = f"The reference is approximate, so only means are compared, allowing {reference.tolerance:g} sd."
+            note = (
+                f"The reference is approximate, so only means are compared, allowing {reference.tolerance:g} sd. "
+                "z counts only what exceeds that."
+            )
             return Differences(table, tests, len(names), reference.kind, reference.doubts, (note,))
 
         size = 8000 if len(names) <= 2000 else 4000

@@ -31,6 +31,11 @@ def _cell(column: str, value: Any, spread: float) -> str:
     return f"{value:.3g}" if column in _SPREADS else f"{value:.4g}"
 
 
+def _heading(column: str) -> str:
+    """Our own names in words. One with a space is in words already, and may hold a user's name."""
+    return column if " " in column else column.replace("_", " ")
+
+
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """Every cell as a string, with digits that suit the row's sd."""
     present = [column for column in _SPREADS if column in table]
@@ -40,7 +45,7 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
         else np.full(len(table), np.nan)
     )
     cells = {
-        str(column).replace("_", " "): [
+        _heading(str(column)): [
             _cell(str(column), value, spread) for value, spread in zip(values, spreads, strict=True)
         ]
         for column, values in table.items()

@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayeszoo.checking.formatting import as_text
 from bayeszoo.checking.report import Report
+from bayeszoo.checking.verdict import DISAGREE
 from bayeszoo.core import progress
 from bayeszoo.estimators.base import Example
 from bayeszoo.registry import concept_of
@@ -32,11 +33,17 @@ def _table(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def _results(report: Report) -> dict[str, pd.DataFrame]:
-    """The concept's own tables, or else the reference's summary."""
+    """The concept's own tables, or else the summary of the twin that describes the posterior better."""
     if report.tables:
         return report.tables
-    summary = report.reference.summary().iloc[:, :4].set_axis(["mean", "sd", "89% from", "89% to"], axis=1)
-    return {"Estimates": summary[summary.index.isin(report.table.index)]}
+    title, twin, reference = "Estimates", report.reference, report.reference._reference()
+    # EM's intervals are too narrow, and a reference in doubt may be wrong in anything.
+    if reference.tolerance is not None or reference.doubts:
+        title = "Rough estimates, from the reference"
+        if not report.supplied and report.verdict != DISAGREE:
+            title, twin = "Estimates, from the draws", report.sampled
+    summary = twin.summary().iloc[:, :4].set_axis(["mean", "sd", "89% from", "89% to"], axis=1)
+    return {title: summary[summary.index.isin(report.table.index)]}
 
 
 def _section(report: Report, example: Example | None) -> dict[str, Any]:

@@ -198,6 +198,10 @@ def report_plots(sampled: Any, reference: Any, table: pd.DataFrame) -> dict[str,
         plots["coefficients"] = Plot("Coefficients", caption, lambda: plot_coefficients(twins))
     X = None if reference._batch is None else reference._batch["X"]
     if isinstance(X, pd.DataFrame) and number_columns(some(reference._batch).complete("drop")["X"]):
-        caption = "The fit along the column that matters most, with the others held at typical values."
-        plots["fit"] = Plot("Fit", caption, lambda: plot_fit(reference))
+        caption = (
+            "The fit along the column that matters most, with the others held at typical values. "
+            "Points are the data, less what the other columns explain."
+        )
+        better = sampled if reference.doubts_ and sampled.converged_ else reference
+        plots["fit"] = Plot("Fit", caption, lambda: plot_fit(better))
     return plots | usual

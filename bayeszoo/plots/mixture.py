@@ -214,7 +214,7 @@ def report_plots(
     if sampled._is_valid(sampled._posterior_draws()):
         if sampled.n_features_in_ > 1:
             plots["clusters"] = Plot(
-                "Clusters",
+                "The rows, by cluster",
                 "Each ellipse holds 89% of a component. EM's (dashed) should lie among the posterior's draws.",
                 lambda: plot_mixture(sampled, reference=reference),
             )

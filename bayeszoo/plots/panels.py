@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bayeszoo.core.records import Array
-from bayeszoo.plots.style import DATA, grid, plain
+from bayeszoo.plots.style import DATA, grid, panel_title
 
 
 def as_tree(values: Array) -> xr.DataTree:
@@ -26,7 +26,7 @@ def titled_axes(collection: Any, names: Sequence[object]) -> list[Any]:
     """The axes of a plot of `as_tree`, under their quantities' names."""
     axes = [collection.get_target(f"v{k}", {}) for k in range(len(names))]
     for ax, name in zip(axes, names, strict=True):
-        ax.set_title(plain(name))
+        ax.set_title(panel_title(name))
         ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     return axes
 

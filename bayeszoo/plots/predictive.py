@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.records import Array
 from bayeszoo.estimators.rows import Encoded, RowEstimator
-from bayeszoo.plots.style import DATA, SAMPLED, Plot, grid, plain
+from bayeszoo.plots.style import DATA, SAMPLED, Plot, grid, panel_title, plain
 
 _ROWS, _DRAWS, _COLUMNS, _FEW = 2000, 200, 4, 40
 
@@ -66,7 +66,7 @@ def _figure(model: Any, rows: Encoded, kind: str) -> Figure:
         collection = azp.plot_ppc_dist(tree, kind=kind, num_samples=30, visuals=visuals, **layout)
     for key, title in zip(keys, titles, strict=True):
         ax = collection.get_target(key, {})
-        ax.set_title(plain(title))
+        ax.set_title(panel_title(title))
         if kind in ("interval", "rootogram"):
             ax.set(xlabel="row" if kind == "interval" else "", ylabel="")
             ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -115,5 +115,8 @@ def predictive_plots(model: Any) -> dict[str, Plot]:
         )
     if total > _ROWS:
         caption += f" It uses a random {_ROWS:,} of the {total:,.0f} rows."
-    caption += " Unlike the verdict, this shows whether the model suits the data."
+    if kind == "rootogram" and rows.y.ndim == 1 and model._outcome_labels(rows):
+        caption += " Any fit that learns the labels' shares matches them, so this shows only gross errors."
+    else:
+        caption += " Unlike the verdict, this shows whether the model suits the data."
     return {"predictive": Plot("Posterior predictive check", caption, lambda: _figure(model, rows, kind))}

@@ -1,6 +1,7 @@
 """The look that all figures share, and the record by which a report offers one."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -51,6 +52,11 @@ def plain(label: object, most: int = 44) -> str:
     text = " ".join(str(label).split())
     text = text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
     return "".join(c for c in text if c.isprintable()).replace("$", r"\$")
+
+
+def panel_title(label: object) -> str:
+    """Like `plain`, in lines that fit one of `grid`'s panels."""
+    return textwrap.fill(plain(label, 72), 28)
 
 
 def grid(panels: int) -> dict[str, Any]:

@@ -130,7 +130,7 @@ def posterior_plots(sampled: Any, reference: Reference, worst: pd.Index) -> dict
     expected = (
         "should lie on the sampled density"
         if reference.tolerance is None
-        else f"is approximate: its centre should be within {reference.tolerance:g} sd, and its width may differ"
+        else "is approximate: its centre should be near that of the draws, but its width may differ"
     )
     plots = {
         "density": Plot(

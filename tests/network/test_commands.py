@@ -56,6 +56,14 @@ def test_a_bad_query_is_one_message(file, capsys, arguments, message):
     assert message in capsys.readouterr().err
 
 
+def test_the_page_of_a_query_gives_probabilities_without_intervals():
+    report = bz.check(asia().set_params(draws=300, random_state=0), evidence={"xray": "yes"})
+    assert report.tables["Exact probabilities"].loc["lung[yes]", "probability"] == pytest.approx(
+        0.488711, 1e-5
+    )
+    assert "89% from" not in report.to_html()
+
+
 def test_check_and_a_query_that_does_not_mix(file, capsys, tmp_path):
     options = ["--given", "xray=yes", "--seed", 0, "--draws", 300]
     assert as_json(capsys, "check", file, *options, "--report", tmp_path / "a.html")["verdict"] == "agree"

@@ -1,3 +1,4 @@
+import re
 from itertools import product
 
 import numpy as np
@@ -160,6 +161,14 @@ def test_a_hidden_node_that_the_data_do_not_determine_does_not_accuse_the_sample
     report = bz.check(bz.BayesianNetwork("h -> x", states={"h": 2}, draws=1000, random_state=0), frame)
     assert report.verdict == "inconclusive"
     assert "do not determine the tables around 'h'" in report.reason
+
+
+def test_with_gaps_the_page_gives_the_intervals_of_the_draws():
+    frame = pd.DataFrame({"a": ["x", "y"] * 10 + [None] * 180, "b": ["p"] * 200})
+    report = bz.check(bz.BayesianNetwork("a -> b", draws=1000, random_state=0), frame)
+    shown = re.search(r'(?s)<h2>Estimates.*?data-column="sd"[^>]*>([\d.]+)', report.to_html())
+    # Only twenty rows speak of a, which makes it Beta(11, 11); EM counts 200. A fifth is five errors of 400 draws.
+    assert float(shown[1]) == pytest.approx(stats.beta(11, 11).std(), rel=0.2)
 
 
 def test_a_constant_column_is_no_stuck_chain():

@@ -3,12 +3,14 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from scipy import stats
 from sklearn.base import clone
 
 import bayeszoo as bz
+from bayeszoo.checking.formatting import as_text
 from bayeszoo.core.counts import Gamma
 
 COUNTS = [3, 1, 4, 1, 5]
@@ -162,3 +164,13 @@ def test_a_page_gives_the_estimates_before_the_diagnostics_and_owns_up_to_a_samp
     (axes,) = report.plot("predictive").axes
     assert [label.get_text() for label in axes.get_xticklabels()] == ["no", "yes"]
     assert dict(zip(axes.get_yticks(), axes.get_yticklabels(), strict=True))[400].get_text() == "20%"
+
+
+def test_long_names_fit_their_panels_and_stay_as_typed():
+    names = ["flipper_length_in_millimetres", "body_mass_in_grams_at_capture"]
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=names)
+    figure = bz.check(bz.Gaussian(draws=500, random_state=0), X).plot("density")
+    figure.draw_without_rendering()
+    boxes = [ax.title.get_window_extent() for ax in figure.axes]
+    assert all(box.count_overlaps(boxes) == 1 and 0 <= box.x0 < box.x1 <= figure.bbox.x1 for box in boxes)
+    assert list(as_text(pd.DataFrame(columns=["worst_test", "mean a_b"]))) == ["worst test", "mean a_b"]

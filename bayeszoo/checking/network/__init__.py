@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
 from sklearn.base import clone
 
 from bayeszoo.checking.network.gaps import compare_with_em
@@ -27,6 +28,9 @@ def check(
         field.fit(*args, **kwargs)
         draws = None if idata is None else node_draws(field, idata, names)
         report = judge(field, "gibbs", draws, None, compare_nodes)
+        report.tables["Exact probabilities"] = pd.DataFrame(
+            {"probability": field.solution_}, field._layout.quantities
+        )
         if field.question_.network.field.directed:
             report.concept = CONCEPTS["bayesian-network"]
         return report

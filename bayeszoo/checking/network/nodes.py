@@ -93,7 +93,7 @@ def compare_nodes(
             count += len(chosen) * (len(chosen) - 1) // 2
     table = pd.DataFrame({"reference_mean": p, "sampled_mean": share}, names)
     tests = pd.concat([part for part in parts if len(part)], ignore_index=True)
-    note = "Each row is a state of a node, and its mean is that state's probability."
+    note = "Each row is a state of a node, and a mean is that state's probability."
     return Differences(table, tests, count, "the exact posterior, from a junction tree", notes=(note,))
 
 

@@ -73,8 +73,9 @@ def _differences(table: pd.DataFrame) -> Figure:
         rasterized=len(p) > 300,
     )
     worst = table.index[0]
-    side = "right" if p.iloc[0] > 0.5 else "left"
-    ax.annotate(f" {plain(worst)} ", (p.iloc[0], gap.iloc[0]), ha=side, va="center", fontsize=8)
+    side, shift = ("right", -4) if p.iloc[0] > 0.5 else ("left", 4)
+    point = p.iloc[0], gap.iloc[0]
+    ax.annotate(plain(worst), point, (shift, 0), textcoords="offset points", ha=side, va="center", fontsize=8)
     ax.set(xlabel="exact probability", ylabel="sampled less exact", xlim=(-0.02, 1.02))
     return figure
 
