@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 import bayeszoo as bz
 from bayeszoo.registry import CONCEPTS
 
-CONJUGATE = pytest.mark.parametrize("cls", [concept.load() for concept in list(CONCEPTS.values())[:4]])
+CONJUGATE = pytest.mark.parametrize("cls", [c.load() for c in CONCEPTS.values() if c.family == "groups"])
 RNG = np.random.default_rng(0)
 COUNTS = RNG.poisson(3, 60)
 

@@ -1,6 +1,7 @@
 """Files that earlier versions saved must still open, and say what they said then.
 
-After a deliberate change of the format, write them anew with `python -m tests.spine.test_saved_files`.
+`python -m tests.spine.test_saved_files MODEL...` writes those of some models, such as a new one. Without a name
+it writes them all, which is for a deliberate change of the format.
 """
 
 import json
@@ -42,7 +43,7 @@ FITS = {
     "bayesian-network": ({"edges": [("site", "paid")]}, {"X": ["site", "paid"]}),
     "markov-random-field": ({"factors": {("a", "b"): [[4, 1], [3, 3]]}}, {}),
 }
-FILES = [f"{name}.{twin}" for name in CONCEPTS for twin in ("analytic", CONCEPTS[name].samplers[0])]
+FILES = [f"{name}.{twin}" for name in FITS for twin in ("analytic", CONCEPTS[name].samplers[0])]
 every_file = pytest.mark.parametrize("file", FILES)
 
 
@@ -63,6 +64,10 @@ def fitted(file):
 
 def means(model):
     return model.summary()["mean"].to_dict()
+
+
+def test_every_model_has_kept_files():
+    assert FITS.keys() == CONCEPTS.keys(), "See step 5 of 'Adding a model' in docs/architecture.md."
 
 
 @every_file
@@ -111,13 +116,15 @@ print(json.dumps({p.stem: bz.load(p).summary()["mean"].to_dict() for p in pathli
     assert found == {file: pytest.approx(values, rel=1e-12) for file, values in expected.items()}
 
 
-def write(folder):
+def write(folder, files=FILES):
     found = {}
-    for file in FILES:
+    for file in files:
         (model := fitted(file)).save(folder / f"{file}.nc")
         found[file] = means(model)
     return found
 
 
 if __name__ == "__main__":
-    (FOLDER / "means.json").write_text(json.dumps(write(FOLDER), indent=1) + "\n")
+    chosen = [file for file in FILES if file.split(".")[0] in (sys.argv[1:] or FITS)]
+    kept = json.loads((FOLDER / "means.json").read_text())
+    (FOLDER / "means.json").write_text(json.dumps(kept | write(FOLDER, chosen), indent=1) + "\n")
