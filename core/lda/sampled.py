@@ -127,6 +127,7 @@ def _averages(prior: Prior, lengths: Array, draws: Draws) -> Averages:
     if prior.learn:
         strength = draws["doc_topic_prior"].sum(axis=1, keepdims=True)
         alpha = np.mean(draws["doc_topic_prior"] / strength, axis=0) * strength.mean()
+    doc_topic[lengths == 0] = alpha / alpha.sum()  # Exactly, where the draws would add their noise.
     entries = topics * np.arange(words + 1), np.tile(np.arange(topics, dtype=np.uint16), words), moments
     return Averages(
         np.zeros((2, topics)), *entries, lengths @ doc_topic + words * prior.topic_word, doc_topic, alpha

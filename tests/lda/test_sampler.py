@@ -14,6 +14,7 @@ from bayeszoo.core import threads
 from bayeszoo.core.diagnostics import as_series, mixing
 from bayeszoo.core.lda.draws import dirichlet_in_place
 from bayeszoo.core.lda.prior import Prior
+from bayeszoo.core.lda.sampled import from_draws
 from bayeszoo.estimators.lda.settings import prior_of
 from bayeszoo.models.lda import model as declared
 from bayeszoo.models.lda import tokens
@@ -231,6 +232,13 @@ def test_averages_follow_topics_that_swap_labels_within_a_chain():
     model = LDA(2, 0.3, 0.3, sweeps=2000, random_state=0).fit([["a"] * 3, ["b"] * 3])
     # Without alignment both rows would be (1/2, 1/2).
     assert np.sort(model.topic_word_[:, 0]) == pytest.approx([0.2, 0.8], abs=0.12)
+
+
+@pytest.mark.parametrize("alpha", [[0.4, 1.2], None])
+def test_an_empty_document_gets_the_priors_mix_from_any_samplers_draws(alpha):
+    model = LDA(2, alpha, sweeps=40, random_state=0).fit(TEN_TOKENS)
+    topics = from_draws(model.prior_, TEN_TOKENS, model.trace_.draws)[0].topics
+    np.testing.assert_allclose(topics.doc_topic[1], topics.doc_topic_prior / topics.doc_topic_prior.sum())
 
 
 def test_ctrl_c_ends_every_chain_and_leaves_the_model_as_it_was(truth, monkeypatch):
