@@ -60,6 +60,8 @@ class Selection:
 
 def _default_model(X: Any) -> Any:
     """Topics for a sparse matrix, texts or token lists; a Gaussian mixture for anything else."""
+    if isinstance(X, dict):  # What `read_corpus` gives, or documents by name.
+        X = X.get("X", list(X.values()))
     first = (
         next(iter(X), None)
         if isinstance(X, list | tuple | pd.Series | np.ndarray) and np.iterable(X)

@@ -49,7 +49,7 @@ class _Commands(click.Group):
 def bayeszoo() -> None:
     """Bayesian models that check their own answers.
 
-    Exit codes: 0 done or agree, 1 disagree, 2 bad input, 3 inconclusive or not converged.
+    Exit codes: 0 done or agree, 1 disagree, 2 bad input, 3 inconclusive or not converged (but `fit lda` only warns).
     """
 
 

@@ -189,6 +189,14 @@ def test_select_components_takes_a_vocabulary(truth):
     assert selection.model.words_.tolist() == words
 
 
+def test_select_components_knows_a_corpus_and_named_texts_for_topics(tmp_path):
+    texts = {f"{k}.txt": ("cat dog vet " if k % 2 else "tax bank loan ") * 5 for k in range(20)}
+    for name, content in texts.items():
+        (tmp_path / name).write_text(content)
+    for source in (texts, bz.read_corpus(tmp_path)):
+        assert len(bz.select_components(source, [2], random_state=0).model.words_) == 6
+
+
 def test_explicit_stop_words_and_cut_offs_apply_to_counts_too():
     table, words = [[1, 1, 1, 0], [1, 1, 0, 1], [1, 0, 0, 1]], ["the", "cat", "dog", "hat"]
     model = LDA(1, stop_words=["the"], min_df=2, method="analytic").fit(table, vocabulary=words)
