@@ -82,9 +82,12 @@ def judge(
         trace = supplied_trace(idata, reference._layout, names)
     rng = np.random.default_rng(reference.seed_)
     chains = reference._sampling().chains
-    steps = MAX_TRACE_SIZE // (chains * max(len(reference._layout.quantities), 1))
+    quantities, first = len(reference._layout.quantities), reference._first_check_draws
+    if sampler == "nuts" and quantities > 20:
+        first = first * 7 // 6  # The slowest of many would often fall just short, and cost a second run.
+    steps = MAX_TRACE_SIZE // (chains * max(quantities, 1))
     most = min(max(steps - (reference.tune or 1000), 100), reference._most_check_draws)
-    draws = reference.draws or min(reference._first_check_draws * 4 // max(chains, 4), most)
+    draws = reference.draws or min(first * 4 // max(chains, 4), most)
     looks = LOOKS if trace is None and reference.draws is None else 1
     for look in range(1, looks + 1):
         sampled = reference._twin(trace, method=sampler, draws=draws, random_state=int(rng.integers(2**31)))
