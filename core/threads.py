@@ -3,8 +3,8 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 
 from joblib import cpu_count
@@ -38,6 +38,14 @@ def serial_blas() -> AbstractContextManager[object]:
     return _libraries().limit(limits=1, user_api="blas")
 
 
+def _awaited[R](future: Future[R]) -> R:
+    """Wakes now and then, since a signal that lands on another thread, or just before a wait, ends no wait."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(0.1)
+    return future.result()
+
+
 def thread_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Apply a function to each item on all cores, and return the results in order.
 
@@ -47,7 +55,13 @@ def thread_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     if len(items) < 2 or cores() == 1 or getattr(_local, "inside", False):
         return [function(item) for item in items]
     with serial_blas():
-        return list(_pool(os.getpid()).map(function, items))
+        futures: list[Future[R]] = []
+        try:
+            futures.extend(_pool(os.getpid()).submit(function, item) for item in items)
+            return [_awaited(future) for future in futures]
+        finally:
+            for future in futures:
+                future.cancel()
 
 
 def read_ahead[T](items: Iterator[T]) -> Iterator[T]:

@@ -17,6 +17,7 @@ import pytest
 
 import bayeszoo as bz
 from bayeszoo.core import progress
+from bayeszoo.core.threads import cores, thread_map
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -138,3 +139,19 @@ def test_the_command_ends_without_a_traceback_or_a_stray_process(options, task, 
     assert (process.returncode, errors.strip()) == (130, "")
     assert bool(children) == ("processes" in options)
     assert os.listdir(tmp_path) == ["n.csv"]
+
+
+@pytest.mark.skipif(cores() < 2, reason="one core runs no threads")
+def test_an_interrupt_that_lands_on_a_worker_thread_is_heard_before_its_work_ends():
+    released, ended = threading.Event(), []
+
+    def work(item):
+        if item == 0:
+            released.wait(0.2)  # Lets the caller fall asleep.
+            signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+            ended.append(released.wait(10))
+
+    with pytest.raises(KeyboardInterrupt):
+        thread_map(work, range(2))
+    assert not ended
+    released.set()
