@@ -38,8 +38,8 @@ def serial_blas() -> AbstractContextManager[object]:
     return _libraries().limit(limits=1, user_api="blas")
 
 
-def _awaited[R](future: Future[R]) -> R:
-    """Wakes now and then, since a signal that lands on another thread, or just before a wait, ends no wait."""
+def awaited[R](future: Future[R]) -> R:
+    """The result. It wakes now and then, as a signal that lands on another thread would end no wait."""
     while not future.done():
         with suppress(TimeoutError):
             future.exception(0.1)
@@ -58,7 +58,7 @@ def thread_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         futures: list[Future[R]] = []
         try:
             futures.extend(_pool(os.getpid()).submit(function, item) for item in items)
-            return [_awaited(future) for future in futures]
+            return [awaited(future) for future in futures]
         finally:
             for future in futures:
                 future.cancel()

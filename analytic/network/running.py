@@ -12,6 +12,7 @@ from bayeszoo.core.network.kernels import PLAIN, add_counts, downward, read_marg
 from bayeszoo.core.network.plan import AT, SIZE, Plan, lay_out
 from bayeszoo.core.network.tree import Tree
 from bayeszoo.core.records import Array
+from bayeszoo.core.threads import awaited
 
 #: What `answer` writes.
 ROOT, MARGINALS, COUNTS = 0, 1, 2
@@ -109,7 +110,7 @@ def interruptibly[T](trees: Sequence[Compiled], work: Callable[[], T]) -> T:
         return work()
     with ThreadPoolExecutor(1) as pool:
         try:
-            return pool.submit(work).result()
+            return awaited(pool.submit(work))
         except KeyboardInterrupt:
             for tree in trees:
                 tree.halt()

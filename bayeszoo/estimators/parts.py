@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayeszoo.core.errors import InputError
-from bayeszoo.core.threads import cores
+from bayeszoo.core.threads import awaited, cores
 from bayeszoo.io.table.selection import Selection
 
 type Arguments = dict[str, Any]
@@ -64,8 +64,8 @@ def map_parts[T, R](function: Callable[[T], R], parts: Iterator[T]) -> Iterator[
         for part in parts:
             begun.append(pool.submit(function, part))
             if len(begun) > threads + 1:
-                yield begun.popleft().result()
-        yield from (future.result() for future in begun)
+                yield awaited(begun.popleft())
+        yield from map(awaited, begun)
 
 
 def _is_array(collection: Any) -> bool:
