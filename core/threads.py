@@ -68,7 +68,7 @@ def read_ahead[T](items: Iterator[T]) -> Iterator[T]:
     """The same items, none of which may be None. Each is made on another thread while the last is in use."""
     with ThreadPoolExecutor(1, "bayeszoo-reader") as reader:
         coming = reader.submit(next, items, None)
-        while (item := coming.result()) is not None:
+        while (item := awaited(coming)) is not None:
             coming = reader.submit(next, items, None)
             yield item
 

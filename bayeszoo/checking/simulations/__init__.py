@@ -48,6 +48,12 @@ def every_quantity(fit: Any, rows: Encoded, draws: Draws) -> dict[str, Array]:
     return named | {"log-likelihood": fit._log_likelihood(draws, rows) @ rows.weight}
 
 
+def require_proper(model: Any) -> None:
+    """Refuse a prior that no world can be drawn from."""
+    if is_flat(model):
+        raise InputError("Calibration draws from the prior, so it cannot be 'flat'.")
+
+
 def refitted(base: Any, rows: Encoded, **changes: Any) -> Any:
     """A model with sufficient statistics, fitted to other rows under the prior that it has."""
     return base._twin(tally_=replace(base.tally_, statistics=base._statistics(rows)), **changes)
@@ -62,8 +68,7 @@ def simulated(base: Any, truth: Draws, rows: Encoded, sampler: str, rng: np.rand
 
 def from_example(model: Any, rng: np.random.Generator) -> Iterator[Simulation]:
     """Keep the design of a few of the example's rows, and fix the prior that the model takes for the example."""
-    if is_flat(model):
-        raise InputError("Calibration draws from the prior, so it cannot be 'flat'.")
+    require_proper(model)
     base = clone(model).set_params(method="analytic").fit(**model._example().arguments)
     rows = base._fitted_rows()
     rows = rows.take(rng.permutation(len(rows))[:ROWS])

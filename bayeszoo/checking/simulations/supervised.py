@@ -10,9 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from bayeszoo.analytic import supervised
-from bayeszoo.checking.simulations import ROWS, Simulation, every_quantity
-from bayeszoo.core.errors import InputError
-from bayeszoo.core.options import is_flat
+from bayeszoo.checking.simulations import ROWS, Simulation, every_quantity, require_proper
 from bayeszoo.core.trace import Trace
 
 GAUSSIAN_PRIOR = {"mean": 0.0, "kappa": 1.0, "nu": 5.0, "scale": 3.0}
@@ -20,8 +18,7 @@ GAUSSIAN_PRIOR = {"mean": 0.0, "kappa": 1.0, "nu": 5.0, "scale": 3.0}
 
 def with_prior(model: Any, prior: dict[str, Any], **options: Any) -> Any:
     """A copy of the model under a world's fixed prior."""
-    if is_flat(model):
-        raise InputError("Calibration draws from the prior, so it cannot be 'flat'.")
+    require_proper(model)
     return clone(model).set_params(prior=prior, **options)
 
 
