@@ -14,6 +14,11 @@ settings.register_profile("bayeszoo", derandomize=True, deadline=None, max_examp
 settings.load_profile("bayeszoo")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Name a file's content by its place: workers must collect equal names, and gzip stamps the time into its bytes."""
+    return argname if isinstance(val, bytes) or (isinstance(val, str) and "\n" in val) else None
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of public data sets with published answers, which lies beside the checkout."""

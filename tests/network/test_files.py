@@ -48,7 +48,7 @@ def read(tmp_path_factory):
         BIF.replace("  (hi) 0.9, 0.1;\n  (lo) 0.1, 0.9;", "/* a\n; } */ table 0.1 0.9 0.9 0.1; // }"),
         "\ufeff"
         + BIF.replace("\n", "\r\n").replace("n { }", 'n { property a = "; }"\n property b (1, 2); }'),
-        gzip.compress(BIF.encode()),
+        gzip.compress(BIF.encode(), mtime=0),
         BIF.replace("hi", "h\xe9").encode("cp1252"),
         XML,
         UAI,
@@ -75,7 +75,7 @@ def test_rows_are_read_by_label_in_every_format(read, content):
         (BIF[:-3], "line 5: This block is cut short"),
         (BIF[: BIF.index("probability ( B")], "line 3: 'B' has no table"),
         (b"\n\x81\x00\x8d", "line 2: This is not text"),
-        (gzip.compress(BIF.encode())[:-12], "Cannot read"),
+        (gzip.compress(BIF.encode(), mtime=0)[:-12], "Cannot read"),
         ("", "line 1: The file declares no variable"),
         (XML.replace("0.9 0.1<", "0.9<"), "line 6: .* 3 entries but needs 4"),
         (

@@ -47,7 +47,7 @@ def read(tmp_path):
         CLEAN.replace("\n", "\r"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.replace(",", "\t").encode("utf-16"),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         "Monthly report, final\n\n" + CLEAN,
         "Monthly report,,,\nExported:,2024-01-01,,\n,,,\n" + CLEAN,
         CLEAN.replace("\nOslo,3", "\n\n,,,\n  \nOslo,3") + "\n\n",
@@ -198,7 +198,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, messa
         ("a,b\n1,1.5 kg\n2,2.5 kg\n3,700 g\n4,3.1 kg\n", "line 4: '700 g' is not a number"),
         ("a,a\n1,2\n", "two columns 'a'"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "not"),
-        (gzip.compress(CLEAN.encode())[:40], "cannot be read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:40], "cannot be read"),
     ],
 )
 def test_a_broken_file_is_refused(read, content, message):
