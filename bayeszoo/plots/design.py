@@ -189,9 +189,8 @@ def plot_coefficients(*fits: Any, ci_prob: float = 0.89, standardize: bool = Tru
 
 
 def report_plots(sampled: Any, reference: Any, table: pd.DataFrame) -> dict[str, Plot]:
-    """The first of the usual plots, the forest with both twins, the fit, and the other usual ones."""
-    usual = twin_plots(sampled, reference, table)
-    plots = dict(list(usual.items())[:1])
+    """The usual plots, the forest with both twins, and the fit."""
+    plots = {}
     if reference.design_.names:
         caption = "Each coefficient by both twins. Their intervals should coincide."
         twins = {"reference": reference, "sampled": sampled}
@@ -204,4 +203,4 @@ def report_plots(sampled: Any, reference: Any, table: pd.DataFrame) -> dict[str,
         )
         better = sampled if reference.doubts_ and sampled.converged_ else reference
         plots["fit"] = Plot("Fit", caption, lambda: plot_fit(better))
-    return plots | usual
+    return twin_plots(sampled, reference, table, **plots)

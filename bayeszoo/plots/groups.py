@@ -1,5 +1,6 @@
 """Figures of groups: an A/B/n test, a ranking, and what pooling does to each estimate."""
 
+from textwrap import fill
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -29,9 +30,10 @@ def _parts(model: Any, of: Any) -> list[tuple[Any, str]]:
     return [(label, plain(f"{name}[{label}]")) for label in labels] or [(None, name)]
 
 
-def _rows(parts: int, groups: int, panels: int) -> tuple[Figure, Any]:
+def _rows(parts: int, groups: int, widths: list[float]) -> tuple[Figure, Any]:
     height = 1 + 0.24 * min(groups, _MOST_NAMED) if groups <= _MOST_NAMED else 3.6
-    return plt.subplots(parts, panels, figsize=(8.4, height * parts), sharey="row", squeeze=False)
+    size = (6.4, height * parts)
+    return plt.subplots(parts, len(widths), figsize=size, width_ratios=widths, sharey="row", squeeze=False)
 
 
 def _forest(ax: Axes, table: pd.DataFrame, columns: list[str], places: Any, title: str) -> None:
@@ -43,7 +45,7 @@ def _forest(ax: Axes, table: pd.DataFrame, columns: list[str], places: Any, titl
     )
     ax.plot(centre, places, "o", color=SAMPLED, ms=5 if few else 1.5, rasterized=not few)
     ax.set_title(title)
-    ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
 
 
 def _log_axis(ax: Axes) -> None:
@@ -67,7 +69,7 @@ def plot_groups(model: Any, baseline: Any = None, higher_is_better: bool = True,
     categories or columns gets a row of panels.
     """
     parts = _parts(model, of)
-    figure, axes = _rows(len(parts), min(len(model.coords_["group"]), FEW_GROUPS), 3)
+    figure, axes = _rows(len(parts), min(len(model.coords_["group"]), FEW_GROUPS), [1, 1.5, 1])
     base = model.coords_["group"][model._baseline(baseline)]
     for (best, gap, loss), (label, name) in zip(axes, parts, strict=True):
         table = model._decisions(baseline, higher_is_better, label)
@@ -75,16 +77,20 @@ def plot_groups(model: Any, baseline: Any = None, higher_is_better: bool = True,
         places = np.arange(len(table))
         bars = best.barh(places, table["prob_best"], 0.6, color=SAMPLED)
         best.bar_label(bars, fmt="{:.1%}", padding=3, fontsize=8)
-        best.set(title=f"P({'highest' if higher_is_better else 'lowest'} {name})")
-        best.set_xlim(0, 1.25 * table["prob_best"].max())
+        best.set_title(fill(f"P({'highest' if higher_is_better else 'lowest'} {name})", 18))
+        best.set_xlim(0, 1.5 * table["prob_best"].max())
         best.set_xticks([tick for tick in best.get_xticks() if tick <= min(1, best.get_xlim()[1])])
         best.xaxis.set_major_formatter(PercentFormatter(1))
         columns = ["difference", "difference_lb", "difference_ub"]
-        _forest(gap, table, columns, places, f"Difference to {plain(base, 20)}")
+        _forest(gap, table, columns, places, fill(f"Difference to {plain(base, 20)}", 22))
         gap.axvline(0, color=DATA, lw=0.8, zorder=0)
         loss.barh(places, table["expected_loss"].fillna(0), 0.6, color=REFERENCE)
-        loss.set_title("Expected loss" if table["expected_loss"].notna().all() else "No expected loss exists")
-        loss.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        loss.set_title(
+            "Expected loss" if table["expected_loss"].notna().all() else "No expected\nloss exists"
+        )
+        loss.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+        for ax in (gap, loss):
+            ax.xaxis.set_major_formatter("{x:g}")  # A short zero leaves room for its neighbours.
         _name_rows(best, table)
     return figure
 
@@ -96,7 +102,7 @@ def plot_ranking(model: Any, higher_is_better: bool = True, *, of: Any = None) -
     Of more than 400 groups it shows 400, evenly spaced through the ranking.
     """
     parts = _parts(model, of)
-    figure, axes = _rows(len(parts), len(model.coords_["group"]), 2)
+    figure, axes = _rows(len(parts), len(model.coords_["group"]), [1, 1])
     for (estimate, rank), (label, name) in zip(axes, parts, strict=True):
         table = model._ranking(higher_is_better, label)
         places = np.unique(np.linspace(0, len(table) - 1, _MOST_DRAWN).round().astype(int))
@@ -147,7 +153,7 @@ def plot_shrinkage(model: Any) -> Figure:
 def report_plots(
     sampled: Any, reference: Any, table: pd.DataFrame, question: Question | None = None
 ) -> dict[str, Plot]:
-    """The usual plots, with those of the groups after the first."""
+    """The usual plots, and those of the groups."""
     baseline, higher, of = question or Question()
     own = {}
     if reference._has_rivals() and len(reference.coords_["group"]) <= FEW_GROUPS:
@@ -169,5 +175,4 @@ def report_plots(
             "The less data a group has, the further pooling moves its estimate towards the population's mean.",
             lambda: plot_shrinkage(reference),
         )
-    usual = twin_plots(sampled, reference, table)
-    return dict(list(usual.items())[:1]) | own | usual
+    return twin_plots(sampled, reference, table, **own)

@@ -38,10 +38,10 @@ def plot_top_words(
     shown = list(range(min(len(shares), _PANELS)) if topics is None else np.atleast_1d(topics))
     if not shown or not set(shown) <= set(range(len(shares))):
         raise InputError(f"topics must be numbers from 0 to {len(shares) - 1}, but it is {topics!r}.")
-    columns = min(len(shown), 3 if len(shown) in (5, 6, 9) else 4)
+    columns = 2 if len(shown) == 4 else min(len(shown), 3)
     rows, words = -(-len(shown) // columns), len(table) // len(shares)
     figure, panels = plt.subplots(
-        rows, columns, figsize=(2.5 * columns, (0.7 + 0.16 * words) * rows), squeeze=False
+        rows, columns, figsize=(2.15 * columns, (0.7 + 0.16 * words) * rows), squeeze=False
     )
     for axes, topic in zip(panels.flat, shown, strict=False):
         mean, _, low, high = table.loc[topic].to_numpy().T
@@ -50,7 +50,7 @@ def plot_top_words(
         axes.set_yticks(range(words), [plain(word, 18) for word in table.loc[topic].index])
         axes.set(ylim=(words - 0.4, -0.6), title=f"Topic {topic} ({shares[topic]:.0%})")
         axes.tick_params(axis="y", length=0)
-        axes.xaxis.set_major_locator(MaxNLocator(3))
+        axes.xaxis.set_major_locator(MaxNLocator(2))
     for axes in panels.flat[len(shown) :]:
         axes.remove()
     figure.supxlabel("P(word | topic)", fontsize=9)
@@ -98,7 +98,7 @@ def plot_sweeps(model: Any) -> Figure:
         axes.plot(model.solution_.bounds, ".-", color=REFERENCE)
         axes.set(xlabel="pass", ylabel="lower bound per token")
         return figure
-    figure, (whole, late) = plt.subplots(1, 2, figsize=(8.4, 2.8))
+    figure, (whole, late) = plt.subplots(1, 2, figsize=(6.4, 2.6))
     for chain, values in enumerate(run.log_joint):
         whole.plot(
             run.sweeps, values, linewidth=1, label=f"chain {chain}{' (reported)' * (chain == run.best)}"

@@ -103,7 +103,7 @@ def plot_boundary(*models: Any, X: Any = None, y: Any = None, columns: Sequence[
     across, up = np.linspace(low - 0.1 * (high - low), high + 0.1 * (high - low), _STEPS).T
     mesh = pd.DataFrame(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2), columns=names)
     figure, axes = plt.subplots(
-        1, len(models), figsize=(3.7 * len(models) + 1, 3.5), sharex=True, sharey=True, squeeze=False
+        1, len(models), figsize=(2.8 * len(models) + 0.8, 3.6), sharex=True, sharey=True, squeeze=False
     )
     for ax, model in zip(axes[0], models, strict=True):
         fitted = _on(model, batch)
@@ -137,7 +137,7 @@ def plot_boundary(*models: Any, X: Any = None, y: Any = None, columns: Sequence[
         ax.set(title=type(model).__name__ + (f" ({variant})" if variant else ""), xlabel=plain(names[0]))
     axes[0, 0].set_ylabel(plain(names[1]))
     if len(drawn := axes[0, 0].get_legend_handles_labels()[0]) <= len(COLOURS):
-        figure.legend(handles=drawn, loc="outside right upper", markerscale=2)
+        figure.legend(handles=drawn, loc="outside lower center", ncols=4, markerscale=2)
     return figure
 
 

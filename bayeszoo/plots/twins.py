@@ -163,6 +163,7 @@ def posterior_plots(sampled: Any, reference: Reference, worst: pd.Index) -> dict
     return {name: replace(plot, diagnostic=True) for name, plot in plots.items()}
 
 
-def twin_plots(sampled: Any, reference: Any, table: pd.DataFrame) -> dict[str, Plot]:
-    """A report's usual plots. A concept's own `report_plots` takes the same arguments, and may add to these."""
-    return posterior_plots(sampled, reference._reference(), table.index) | predictive_plots(sampled)
+def twin_plots(sampled: Any, reference: Any, table: pd.DataFrame, **own: Plot) -> dict[str, Plot]:
+    """A report's usual plots. A concept's `report_plots` takes the same arguments, and may add its `own`."""
+    usual = posterior_plots(sampled, reference._reference(), table.index)
+    return usual | own | predictive_plots(sampled)

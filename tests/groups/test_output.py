@@ -126,7 +126,8 @@ def test_the_plot_of_a_test_draws_its_table():
 def test_the_plots_of_a_pooled_fit_draw_its_estimates_and_ranks():
     frame = defects(50)
     report = bz.check(bz.GammaPoisson(pool=True, random_state=0), frame["defects"], frame["units"], range(50))
-    assert list(report.plots)[:3] == ["density", "ranking", "shrinkage"]
+    results = [name for name, plot in report.plots.items() if not plot.diagnostic]
+    assert (next(iter(report.plots)), results[:2]) == ("density", ["ranking", "shrinkage"])
     ranking = report.reference.rank_groups()
     np.testing.assert_allclose(report.plot("ranking").axes[1].lines[0].get_xdata(), ranking["rank"])
     alone, pooled, _ = report.plot("shrinkage").axes[0].lines
