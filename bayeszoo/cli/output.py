@@ -110,18 +110,18 @@ def _inert(column: pd.Series) -> Any:
 
 
 def rounded(table: pd.DataFrame) -> pd.DataFrame:
-    """Floats to eight significant digits, or to whole numbers if they are larger."""
-
-    def shorter(column: pd.Series) -> Any:
-        if column.dtype != float:
-            return column
-        with np.errstate(divide="ignore", invalid="ignore"):
-            digits = 7 - np.floor(np.log10(np.abs(values := column.to_numpy())))
-            # Higher powers of ten are not exact, and would leave stray digits.
-            scale = 10.0 ** np.clip(digits, 0, 22)
-            return np.where(digits <= 22, np.rint(values * scale) / scale, values)
-
-    return table.apply(shorter) if len(table) else table
+    """Floats to eight significant digits, or more where a row's numbers would differ in fewer than four."""
+    values = table.loc[:, floats := table.dtypes.eq("float64").to_numpy()].to_numpy()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        steps = np.diff(np.sort(values, axis=1), axis=1)
+        least = steps.min(axis=1, keepdims=True, where=steps > 0, initial=np.inf)
+        digits = np.maximum(7 - np.floor(np.log10(np.abs(values))), 3 - np.floor(np.log10(least)))
+        # Higher powers of ten, and products past 2^53, are not exact and would leave stray digits.
+        scale = 10.0 ** np.clip(digits, 0, 22)
+        exact = (digits <= 22) & (np.abs(values) < 2.0**53 / scale)
+        table = table.copy()
+        table.loc[:, floats] = np.where(exact, np.rint(values * scale) / scale, values)
+    return table
 
 
 def _as_csv(tables: Iterable[pd.DataFrame]) -> Iterator[bytes]:

@@ -215,6 +215,9 @@ class GroupedEstimator(DecisionEstimator):
         """What the CLI writes for new rows: expectations, intervals, and scores if the outcome is there."""
         conditions = {name: value for name, value in arguments.items() if name in ("groups", self._size)}
         self._require_groups("groups" in conditions)
+        if conditions and (whole := self._whole_rows(Batch.of(conditions))) is not None:
+            table = self._predict_table(Batch.of(arguments).take(whole).tables, len(whole))
+            return table.set_axis(whole).reindex(range(length))
         parts = zip(
             ("expected", "lower", "upper"),
             (self.predict(**conditions), *self.predict_interval(**conditions)),

@@ -141,6 +141,13 @@ class RowEstimator(Estimator):
         check_is_fitted(self)
         return self._read(self._batch_of(arguments).complete(None, self._gaps_allowed), self.coords_)
 
+    def _whole_rows(self, batch: Batch) -> Array | None:
+        """Under missing="drop", which rows can be predicted, if not all."""
+        if getattr(self, "missing", None) != "drop" or not (gaps := batch.gaps(self._gaps_allowed)).any():
+            return None
+        warn(DataWarning(f"{gaps.sum():,} of {len(gaps):,} rows have missing values, and get no prediction."))
+        return np.flatnonzero(~gaps)
+
     def _fitted_rows(self, *args: Any, **kwargs: Any) -> Encoded:
         """The rows of the fit: those it refers to, or the same ones given again as `fit` took them."""
         check_is_fitted(self)

@@ -9,11 +9,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 import bayeszoo as bz
 from bayeszoo.cli.adapter import adapter_for
 from bayeszoo.cli.bars import progress_bars
 from bayeszoo.cli.main import run
+from bayeszoo.cli.output import rounded
 from bayeszoo.io.table import Table, formats, parquet
 from bayeszoo.registry import CONCEPTS
 
@@ -226,6 +230,35 @@ def test_predict_keeps_the_users_cells_and_writes_few_digits(cli, tmp_path):
     ]
     (tmp_path / "new.csv").write_text("site;hours\n=north;1,5\n")
     assert "'=north,1.5,2.75," in cli("predict m.nc new.csv").out
+
+
+def test_predict_keeps_a_narrow_interval_around_a_large_value(cli, tmp_path):
+    x = np.arange(40.0)
+    pd.DataFrame({"x": x, "t": 1.8e9 + x + np.random.default_rng(0).normal(0, 0.01, 40)}).to_csv(
+        tmp_path / "clock.csv", index=False
+    )
+    cli("fit linear-regression clock.csv --target t -c x --save m.nc")
+    found = pd.read_csv(io.StringIO(cli("predict m.nc clock.csv").out))
+    low, high = bz.load(tmp_path / "m.nc").predict_interval(found[["x"]])
+    # The ends keep at least four digits of half the width.
+    np.testing.assert_allclose(found["upper"] - found["lower"], high - low, rtol=1e-3)
+
+
+@given(arrays(float, st.tuples(st.integers(0, 3), st.integers(0, 3))))
+def test_rounding_keeps_eight_digits_and_every_difference_in_a_row(values):
+    short = rounded(pd.DataFrame(values).assign(label="a")).drop(columns="label").to_numpy(float)
+    np.testing.assert_allclose(short, values, rtol=5.1e-8)
+    np.testing.assert_array_equal(short[:, 1:] > short[:, :-1], values[:, 1:] > values[:, :-1])
+
+
+@pytest.mark.parametrize("complete", ["", "=north,2,3\n"], ids=["alone", "among others"])
+def test_a_conjugate_model_that_drops_gaps_predicts_around_them(cli, tmp_path, complete):
+    cli("fit gamma-poisson counts.csv -c n --exposure hours --groups site --missing drop --save m.nc")
+    (tmp_path / "new.csv").write_text(f"site,hours,n\n,1,2\n{complete}=north,,4\n")
+    out, err = cli("predict m.nc new.csv")
+    found = pd.read_csv(io.StringIO(out))
+    assert found["expected"].notna().tolist() == [False, *[True] * bool(complete), False]
+    assert f"2 of {len(found)} rows have missing values" in err
 
 
 def test_a_wide_table_fits_the_terminal_and_a_covariance_shows_one_triangle(cli, monkeypatch):

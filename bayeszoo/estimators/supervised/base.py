@@ -168,13 +168,6 @@ class SupervisedEstimator(RowEstimator):
         """Runs of at most so many rows, and fewer where their predictions would hold over 16 MB."""
         return blocks(length, min(most, max(2**21 // self._row_width(), 16)))
 
-    def _whole_rows(self, batch: Batch) -> Array | None:
-        """Under missing="drop", which rows can be predicted, if not all."""
-        if self.missing != "drop" or not (gaps := batch.gaps(self._gaps_allowed)).any():
-            return None
-        warn(DataWarning(f"{gaps.sum():,} of {len(gaps):,} rows have missing values, and get no prediction."))
-        return np.flatnonzero(~gaps)
-
     def _each_block(self, X: Any, function: Callable[[Table], Array]) -> Array:
         """Stack what a function gives for the blocks of X. Results line up with X: a dropped row gets NaN."""
         batch = self._batch_of({"X": X})
