@@ -18,6 +18,8 @@ from bayeszoo.registry import CONCEPTS
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+USUAL_SIZES = range(1, 9)
+
 
 @dataclass(repr=False)
 class Selection:
@@ -73,7 +75,7 @@ def _default_model(X: Any) -> Any:
 
 def select_components(
     X: Any,
-    n_components: Iterable[int] = range(1, 9),
+    n_components: Iterable[int] = USUAL_SIZES,
     *,
     model: Any = None,
     criterion: str | None = None,
@@ -83,6 +85,7 @@ def select_components(
 ) -> Selection:
     """Score each number of components, and return the table, the winner and a plot.
 
+    n_components: the numbers to try; by default 1 to 8.
     model: a `GaussianMixture` or `LatentDirichletAllocation` whose other options are kept. By default, topics
         for texts, token lists and sparse counts, and otherwise a mixture.
     criterion: the score that decides. For a mixture, "bic" (the default; lower is better) or "held_out": the

@@ -5,14 +5,13 @@ from typing import Any
 import click
 import pandas as pd
 
-from bayeszoo.checking.selection import Selection, select_components
+from bayeszoo.checking.selection import USUAL_SIZES, Selection, select_components
 from bayeszoo.cli import adapter, output
 from bayeszoo.core.errors import InputError
 from bayeszoo.estimators.mixture.partitions import gathered
 
 # A column is taken for a code if it has at most this many values, each shared by this many rows on average.
 _FEW_VALUES, _ROWS_EACH = 10, 4
-_SIZES = range(1, 9)
 _TITLES = {
     "selection": "Numbers of clusters, best first",
     "modes": "Modes of the posterior; the tables below are of mode 0",
@@ -29,7 +28,7 @@ class _Sizes(click.ParamType):
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> int | list[int]:
         try:
-            sizes = list(_SIZES if value == "auto" else map(int, value.split(",")))
+            sizes = list(USUAL_SIZES if value == "auto" else map(int, value.split(",")))
         except ValueError:
             self.fail(f"{value!r} is not a whole number, a list such as 2,3,4, or auto.", param, ctx)
         return sizes if len(sizes) > 1 else sizes[0]
@@ -42,7 +41,8 @@ class Adapter(adapter.Adapter):
         made = super().model_options()
         (size,) = (option for option in made if option.name == "n_components")
         size.type, size.metavar = _Sizes(), _Sizes.name
-        size.help = f"The number of clusters, or some to choose from by BIC; auto tries 1 to {_SIZES[-1]}. {size.help}"
+        auto = f"auto tries {USUAL_SIZES[0]} to {USUAL_SIZES[-1]}"
+        size.help = f"The number of clusters, or some to choose from by BIC; {auto}. {size.help}"
         return made
 
     def load(self, path: str, values: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
