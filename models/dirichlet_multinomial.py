@@ -11,10 +11,11 @@ from collections.abc import Mapping
 
 import numpy as np
 import pymc as pm
-from scipy.special import log_expit
+from scipy.special import expit
 
 from bayeszoo.core.counts import Counts, Dirichlet
 from bayeszoo.core.records import Array, Draws
+from bayeszoo.core.threads import thread_map
 from bayeszoo.models import beta_bernoulli
 from bayeszoo.models.nuts import Target
 from bayeszoo.models.rows import Rows
@@ -27,10 +28,15 @@ def _sticks(amounts: Array) -> Array:
 
 
 def _shares(log_odds: Array) -> Array:
-    log_shares = np.zeros((*log_odds.shape[:-1], log_odds.shape[-1] + 1))
-    log_shares[..., :-1] = log_expit(log_odds)
-    log_shares[..., 1:] += log_expit(-log_odds).cumsum(axis=-1)
-    return np.exp(log_shares, out=log_shares)
+    """From the sticks' log odds (chain, draw, ..., K - 1) to the shares (chain, draw, ..., K)."""
+    shares = np.ones((*log_odds.shape[:-1], log_odds.shape[-1] + 1))
+
+    def fill(chain: int) -> None:
+        shares[chain, ..., 1:] = expit(-log_odds[chain]).cumprod(axis=-1)
+        shares[chain, ..., :-1] *= expit(log_odds[chain])
+
+    thread_map(fill, range(len(shares)))
+    return shares
 
 
 def tables(parts: Mapping[str, tuple[Dirichlet, Counts]]) -> Target:
