@@ -1,7 +1,8 @@
 """Labels of groups, categories and classes: their numbering, and its union over parts of the data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -32,18 +33,25 @@ def positions(labels: Iterable[Any], among: Labels) -> Array:
     return np.fromiter((place.get(label, -1) for label in labels), dtype=np.intp)
 
 
+def used(codes: Array, labels: Labels, kept: Sequence[int] = ()) -> tuple[Array, Labels]:
+    """Label numbers (-1 for a gap) and labels, without the labels that no row has, unless those are `kept`."""
+    seen = np.zeros(len(labels) + 1, dtype=bool)
+    seen[list(kept)] = True
+    for some in (codes[:_GLANCE], codes):
+        seen[some] = True
+        if seen[:-1].all():
+            return codes, labels
+    return np.append(seen[:-1].cumsum() - 1, -1)[codes], tuple(compress(labels, seen))
+
+
 def _factorised(column: pd.Series) -> tuple[Array, pd.Index]:
     """`pd.factorize`. Text that Arrow has numbered already, as Parquet stores it, is not hashed again."""
     if not str(column.dtype).startswith("dictionary"):
         return pd.factorize(column)
     cells = column.array.__arrow_array__().combine_chunks()
     codes = (cells.indices.fill_null(-1) if cells.null_count else cells.indices).to_numpy().astype(np.intp)
-    used = np.zeros(len(cells.dictionary) + 1, dtype=bool)
-    used[codes[:_GLANCE]] = True
-    if not used[:-1].all():
-        used[codes] = True
-    found = pd.Index(cells.dictionary.filter(used[:-1]).to_pylist())
-    return codes if used[:-1].all() else np.append(used[:-1].cumsum() - 1, -1)[codes], found
+    codes, found = used(codes, tuple(cells.dictionary.to_pylist()))
+    return codes, pd.Index(found)
 
 
 def encode(column: pd.Series, name: str, known: Labels | None = None) -> tuple[Array, Labels]:

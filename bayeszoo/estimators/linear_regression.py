@@ -1,6 +1,7 @@
 """Linear regression: y ~ Normal(intercept + x . coef, sigma^2), under a normal-inverse-gamma prior."""
 
-from functools import cached_property, partial
+import warnings
+from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from bayeszoo.analytic import linear_regression
 from bayeszoo.analytic.linear_regression import Posterior
 from bayeszoo.core import design, options
 from bayeszoo.core.design import Factor
-from bayeszoo.core.errors import InputError
+from bayeszoo.core.errors import DataWarning, InputError
 from bayeszoo.core.fingerprint import fingerprint_of_columns
 from bayeszoo.core.gaussian.moments import of_columns
 from bayeszoo.core.linear_regression import Prior, factorise, freedom, make_prior
@@ -22,7 +23,7 @@ from bayeszoo.core.options import Seed, interval_levels, seed_from
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.supervised import Table
-from bayeszoo.core.threads import serial_blas
+from bayeszoo.core.threads import blocks, serial_blas
 from bayeszoo.core.trace import Sampling, Trace, require_draws
 from bayeszoo.estimators import inputs
 from bayeszoo.estimators.base import Description, Example
@@ -30,11 +31,14 @@ from bayeszoo.estimators.design.base import Regression
 from bayeszoo.estimators.design.matrix import factor_of, require_width
 from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords
+from bayeszoo.estimators.parts import Arguments, dask_parts, file_parts, fold
 from bayeszoo.estimators.rows import Encoded
 from bayeszoo.estimators.statistics import StatisticsEstimator, Tally
 
 if TYPE_CHECKING:
     import pymc as pm
+
+    from bayeszoo.estimators.design.formula import Formula
 
 
 class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
@@ -88,6 +92,43 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
         )
 
     # Reading. The statistics are the factor of the numbers, an indicator for every level, and y.
+
+    def _at_hand(self, arguments: Arguments) -> Arguments:
+        """A new formula first goes through all the parts, which `_source` hands to `_lesson`."""
+        first = super()._at_hand(arguments)
+        if self.formula is None or hasattr(self, "formula_") or first is arguments:
+            return first
+        from bayeszoo.estimators.design.survey import Survey
+
+        draft = self._draft_formula(super(Regression, self)._tables(first)["X"])
+        if draft and Survey(draft, self._typed).possible:
+            self._source = arguments
+            return first
+        del self._rest
+        return super(StatisticsEstimator, self)._at_hand(arguments)
+
+    def _lesson(self, draft: "Formula", rows: Batch) -> tuple["Formula", Batch]:
+        from bayeszoo.estimators.design.survey import Survey
+
+        source, survey = self.__dict__.pop("_source", None), Survey(draft, self._typed)
+        if source is None or survey.needless(rows):
+            return draft, rows
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # The next pass repeats them.
+            found = fold(
+                lambda part: survey.of(self._complete(self._batch_of(part))),
+                survey.merge,
+                file_parts(source) or dask_parts(source) or [],
+                "Reading levels and ranges",
+            )
+        return (draft, rows) if found is None else (survey.informed(found), found.rows)
+
+    def _tally(self, batch: Batch, known: Coords) -> Tally:
+        """A formula writes its design out, so a wide one takes few rows at once."""
+        if self.formula_ is None:
+            return super()._tally(batch, known)
+        width, tally = len(self.formula_.names) + 1, super()._tally
+        runs = blocks(len(batch), max(2**20 // width, 2 * width))
+        return reduce(self._merge, (tally(batch.take(rows), known) for rows in runs))
 
     def _read_target(self, batch: Batch, known: Coords) -> tuple[Array, Coords]:
         y = self._response(batch).column("y")

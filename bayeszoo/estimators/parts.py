@@ -3,15 +3,19 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from bayeszoo.core import progress
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.threads import awaited, cores
 from bayeszoo.io.table.selection import Selection
 
 type Arguments = dict[str, Any]
+#: A file's runs of chunks, or a list of Dask's delayed partitions.
+type Parts = Iterator[Iterator[Arguments]] | list[Any]
 
 #: Each thread holds a chunk and its temporary arrays, so this bounds the memory on a large machine.
 _MOST_READERS = 8
@@ -57,7 +61,7 @@ def file_parts(arguments: Arguments) -> Iterator[Iterator[Arguments]] | None:
     )
 
 
-def map_parts[T, R](function: Callable[[T], R], parts: Iterator[T]) -> Iterator[R]:
+def _map_parts[T, R](function: Callable[[T], R], parts: Iterator[T]) -> Iterator[R]:
     """`map` on several cores, which takes only a few parts more than it has finished."""
     with ThreadPoolExecutor(threads := min(cores(), _MOST_READERS), "bayeszoo-part") as pool:
         begun = deque[Future[R]]()
@@ -127,3 +131,33 @@ def tree_merge(parts: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
 def tree_reduce(parts: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
     """`tree_merge`, computed on the active Dask scheduler."""
     return tree_merge(parts, merge).compute()
+
+
+def _merge_any[R](merge: Callable[[R, R], R], first: R | None, second: R | None) -> R | None:
+    """Merge two results, where None stands for no rows."""
+    return second if first is None else first if second is None else merge(first, second)
+
+
+def fold[R](
+    function: Callable[[Arguments], R | None], merge: Callable[[R, R], R], parts: Parts, doing: str
+) -> R | None:
+    """Merge, in a fixed order, what a function gives for each chunk of a file or each Dask partition.
+
+    A thread works on the chunks that it reads, while they are still in its cache.
+    """
+    both = partial(_merge_any, merge)
+    with progress.task(doing) as update:
+        if isinstance(parts, list):
+            from dask import delayed
+
+            return (
+                tree_reduce([delayed(function, pure=False)(part) for part in parts], both) if parts else None
+            )
+
+        def add(found: R | None, chunk: Arguments) -> R | None:
+            update(0)
+            return both(found, function(chunk))
+
+        # Once glibc has freed an array this large, it reuses smaller ones instead of mapping them afresh.
+        np.empty(30_000_000, np.uint8)
+        return reduce(both, _map_parts(lambda run: reduce(add, run, None), parts), None)

@@ -1,11 +1,9 @@
 """Models with sufficient statistics: one pass over blocks of rows, whose results merge in any order."""
 
-from collections.abc import Iterator
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from bayeszoo.core import progress
@@ -14,7 +12,7 @@ from bayeszoo.core.records import record
 from bayeszoo.core.threads import serial_blas
 from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords, merge_coords, widen
-from bayeszoo.estimators.parts import Arguments, dask_parts, file_parts, map_parts, rows_of, tree_reduce
+from bayeszoo.estimators.parts import Arguments, Parts, dask_parts, file_parts, fold, rows_of
 from bayeszoo.estimators.rows import Encoded, RowEstimator
 
 #: The rows of a Dask collection that come to the caller, which learns the columns from them.
@@ -38,6 +36,7 @@ class StatisticsEstimator(RowEstimator):
     tally_: Tally
 
     _distributed = True
+    _transient: ClassVar[tuple[str, ...]] = ("_batch", "_rest")
     #: Dimensions whose labels the first rows fix. Any other may gain labels from later rows.
     _fixed_dims: ClassVar[tuple[str, ...]] = ("column",)
 
@@ -88,61 +87,42 @@ class StatisticsEstimator(RowEstimator):
     def _length(self, arguments: Arguments) -> int:
         return len(RowEstimator._batch_of(self, arguments))
 
-    def _tally_part(self, arguments: Arguments, known: Coords) -> Tally | None:
-        """What a Dask worker does with a partition."""
+    def _tally_partition(self, known: Coords, arguments: Arguments) -> Tally | None:
+        """What a Dask worker does."""
         if not self._length(arguments):
             return None
         with serial_blas():
             tallies = (self._tally(block, known) for block in self._batch_of(arguments).split())
             return reduce(self._merge, tallies, None)
 
-    def _merge_parts(self, first: Tally | None, second: Tally | None) -> Tally | None:
-        return first if second is None else self._merge(first, second)
+    def _tally_chunk(self, before: Tally, arguments: Arguments) -> Tally:
+        """What a thread does with a chunk of a file, which is small enough as it is."""
+        if quick := self._shortcut(chunk := self._batch_of(arguments), before):
+            return Tally(quick[0], before.coords, len(chunk), 0, quick[1])
+        return self._tally(chunk, self._known(before))
 
-    def _add_file(
-        self, tally: Tally | None, first: Batch, rest: Iterator[Iterator[Arguments]]
-    ) -> Tally | None:
-        """Each thread sums the chunks that it reads, while they are still in its cache."""
-        # Once glibc has freed an array this large, it reuses smaller ones instead of mapping them afresh.
-        np.empty(30_000_000, np.uint8)
-        before = self._merge(tally, self._tally(first, self._known(tally)))
-
-        def add(found: Tally | None, chunk: Batch) -> Tally:
-            update(0)
-            if quick := self._shortcut(chunk, before):
-                return self._merge(found, Tally(quick[0], before.coords, len(chunk), 0, quick[1]))
-            return self._merge(found, self._tally(chunk, self._known(before)))
-
-        with progress.task("Reading rows") as update:
-            tallies = map_parts(lambda chunks: reduce(add, map(self._batch_of, chunks), None), rest)
-            return reduce(self._merge, filter(None, tallies), before)
-
-    def _add_rows(self, tally: Tally | None, batch: Batch, partitions: list[Any] | None) -> Tally | None:
-        done = 0
-        with progress.task("Reading rows", None if partitions else len(batch)) as update:
-            for block in batch.split():
+    def _accumulate(self, tally: Tally | None, batch: Batch, rest: Parts | None) -> Tally:
+        """Add a batch, and the parts that come after it."""
+        done, in_file = 0, not isinstance(rest, list | None)
+        with progress.task("Reading rows", len(batch)) as update:
+            for block in [batch] if in_file else batch.split():
                 tally = self._merge(tally, self._tally(block, self._known(tally)))
                 update(done := done + len(block))
-            if not partitions:
-                return tally
-            from dask import delayed
-
-            work, known = delayed(self._tally_part, pure=False), self._known(tally)
-            tallies = [work(part, known) for part in partitions]
-            return self._merge_parts(tally, tree_reduce(tallies, self._merge_parts))
-
-    def _accumulate(self, tally: Tally | None, batch: Batch, rest: Any) -> Tally:
-        """Add a batch and what comes after it: an iterator over a file's parts, or Dask's delayed partitions."""
-        tally = (self._add_file if isinstance(rest, Iterator) else self._add_rows)(tally, batch, rest)
         assert tally is not None
-        return tally
+        if rest is None:
+            return tally
+        work = (
+            partial(self._tally_chunk, tally)
+            if in_file
+            else partial(self._tally_partition, self._known(tally))
+        )
+        found = fold(work, self._merge, rest, "Reading rows")
+        return tally if found is None else self._merge(tally, found)
 
     def _at_hand(self, arguments: Arguments) -> Arguments:
         """The first rows, from which the columns are learnt. `_rest` hands `_ingest` the others."""
-        if not self._can_stream():
-            return super()._at_hand(arguments)
         if (runs := file_parts(arguments)) is not None:
-            self._rest: Any = chain([chunks := next(runs)], runs)
+            self._rest: Parts = chain([chunks := next(runs)], runs)
             return next(chunks)
         if (parts := dask_parts(arguments)) is None:
             return arguments
@@ -155,10 +135,6 @@ class StatisticsEstimator(RowEstimator):
                 remainder = [delayed(rows_of)(part, slice(length, None))] if length == _FIRST_ROWS else []
                 self._rest = remainder + parts
                 return first
-
-    def _can_stream(self) -> bool:
-        """A formula takes its levels and its transforms' state from all the rows at once."""
-        return getattr(self, "formula", None) is None
 
     def _ingest(self, arguments: Arguments) -> None:
         before = getattr(self, "tally_", None)

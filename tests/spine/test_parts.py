@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import tracemalloc
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -127,6 +129,86 @@ def test_the_cli_streams_a_large_file_and_still_gives_a_verdict(tmp_path, monkey
     assert json.loads(capsys.readouterr().out)["rows"] == 600
 
 
+LATE_SPELLINGS = [["no"] * 4, ["Yes", "no", "yes", "Yes"], [" yes"] * 4, ["yes", "NO", "maybe", "yes"]]
+
+
+def test_a_late_label_is_spelt_as_its_first_chunk_has_it_whichever_is_read_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 4)
+    pd.DataFrame({"ok": np.ravel(LATE_SPELLINGS)}).to_parquet(tmp_path / "a", row_group_size=4)
+    backwards = [next(run)["ok"].tolist() for run in [*Table(tmp_path / "a").parts(["ok"])][::-1]]
+    expected = [["no"] * 4, ["Yes", "no", "Yes", "Yes"], ["Yes"] * 4, ["Yes", "no", "maybe", "Yes"]]
+    assert backwards[::-1] == expected
+    assert bz.read_table(tmp_path / "a")["ok"].tolist() == np.ravel(expected).tolist()
+
+
+# Sorted, so that no chunk is typical. The first rows have gaps, and one level occurs only in a row without weight.
+SORTED = FRAME.sort_values("x", ignore_index=True).assign(
+    far=lambda rows: 1e6 + rows["x"],
+    z=lambda rows: rows["z"].mask(rows.index < 110),
+    site=lambda rows: np.select(
+        [rows.index == 300, rows.index > 580], ["void", "east"], rows["site"].replace("east", "north")
+    ),
+    w=lambda rows: (1 + rows["n"]) * (rows.index != 300),
+    grade=pd.Categorical(
+        np.repeat(["low", "mid", "high"], 200), ["none", "low", "mid", "high"], ordered=True
+    ),
+    **{"odd name": lambda rows: np.exp(rows["x"])},
+)
+STREAMED = [
+    "z ~ x * n + I(x ** 2)",
+    "z ~ C(site, Treatment('east')) * x + C(n > 2, Sum)",
+    "z ~ 0 + grade:x + I(grade > 'mid') + C(np.floor(x))",
+    "scale(z) ~ center(far) * site + standardize(n) + I(scale(log(`odd name`)) ** 2)",
+    "z ~ poly(far, 6) + poly(n, degree=2, raw=True)",
+    "z ~ bs(x, knots=[0, 1]) + cr(n, knots=[2])",
+]
+WHOLE = ["z ~ bs(x, df=5)", "z ~ C(center(x) > 0)", "z ~ scale(center(x) ** 2)", "z ~ scale(x, center=False)"]
+
+
+@pytest.mark.filterwarnings("ignore:Left out 110")
+@pytest.mark.parametrize("formula", STREAMED + WHOLE)
+@pytest.mark.parametrize("lazy", ["file", "dask"])
+def test_a_formula_over_parts_gives_the_in_memory_fit(formula, lazy, tmp_path, monkeypatch):
+    import dask.dataframe as dd
+
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 100)
+    SORTED.to_parquet(tmp_path / "a", row_group_size=100)
+    source = bz.scan_table(tmp_path / "a") if lazy == "file" else dd.from_pandas(SORTED, chunksize=100)
+    parted, whole = (
+        bz.LinearRegression(formula=formula, missing="drop").fit(rows[list(SORTED)], sample_weight=rows["w"])
+        for rows in (source, SORTED)
+    )
+    assert (parted._batch is None) == (formula in STREAMED)
+    parted.save(tmp_path / "model.nc")
+    # The values of `far` keep only ten digits of their differences.
+    pd.testing.assert_frame_equal(parted.summary(), whole.summary(), rtol=1e-7)
+    new = SORTED[110::7]
+    np.testing.assert_allclose(bz.load(tmp_path / "model.nc").predict(new), whole.predict(new), atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [("y ~ center(log(x))", "row 5999, is -inf"), ("y ~ C(x)", r"limit is 5,000.*an ID")],
+)
+def test_a_streamed_formula_refuses_what_turns_up_late(formula, message, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 1000)
+    pd.DataFrame({"x": np.arange(6000)[::-1], "y": 1.0}).to_parquet(tmp_path / "a")
+    with pytest.raises(bz.InputError, match=message):
+        bz.LinearRegression(formula=formula).fit(bz.scan_table(tmp_path / "a")[["x", "y"]])
+
+
+def test_a_formula_never_holds_a_chunks_whole_design(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"shop": rng.integers(100, size=100_000), "y": rng.normal(size=100_000)})
+    frame.to_parquet(tmp_path / "a")
+    model = bz.LinearRegression(formula="y ~ C(shop)").fit(frame[:9])  # Imports would count too.
+    tracemalloc.start()
+    model.fit(bz.scan_table(tmp_path / "a")[["shop", "y"]])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * len(frame) * 100
+
+
 def test_arguments_from_two_sources_are_refused(tmp_path):
     FRAME.to_parquet(tmp_path / "data.parquet")
     with pytest.raises(bz.InputError, match="groups must come from the same source"):
@@ -189,3 +271,31 @@ def test_the_cli_takes_a_scheduler(client, write, tmp_path, capsys):
     assert run([*line.split(), client.scheduler.address]) == 0
     means = {row: values["mean"] for row, values in json.loads(capsys.readouterr().out)["summary"].items()}
     assert means == pytest.approx(summary("gamma", FRAME)["mean"].to_dict())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("gamma-poisson -c n --groups ok", '"rate[Yes]"'),
+        ("gamma-poisson -c n --groups ok --text ok", '"rate[ yes]"'),
+        ("gamma-poisson -c n --groups gene", "row 12: 'aa' and 'Aa' may be one label"),
+        ("linear-regression --target n -c ok -c year -c price -c paid --missing drop", '"coef[year]"'),
+        ("linear-regression --target n -c year --text year", '"coef[year[T.2023]]"'),
+        ("linear-regression --formula n~ok+center(price)", '"coef[ok[T.maybe]]"'),
+    ],
+)
+def test_a_scheduler_reads_parquet_as_one_machine_does(line, expected, client, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 4)
+    monkeypatch.chdir(tmp_path)
+    for k, typed in enumerate(LATE_SPELLINGS):
+        (folder := tmp_path / f"data/year={2020 + k}").mkdir(parents=True)
+        columns = {"ok": typed, "gene": "aa" if k == 3 else "Aa", "paid": [True, False, None, k > 1]}
+        prices = [Decimal(f"{k * j % 7 + 1}.25") for j in range(4)]
+        FRAME[["n"]][4 * k : 4 * k + 4].assign(**columns, price=prices).to_parquet(folder / "a", index=False)
+    outputs = []
+    for more in ([], ["--scheduler", client.scheduler.address]):
+        code, (out, err) = run(["fit", *line.split(), "data", "--json", *more]), capsys.readouterr()
+        assert expected in (err if code else out)
+        outputs.append(pd.DataFrame() if code else pd.DataFrame(json.loads(out)["summary"]))
+    pd.testing.assert_frame_equal(*outputs, rtol=1e-8)

@@ -88,16 +88,23 @@ class Regression(SupervisedEstimator):
 
     def _typed(self, X: pd.DataFrame) -> pd.DataFrame:
         """The checked columns, as formulaic should see them."""
-        columns = {}
+        factors = self.formula_.parsed.factors if self.formula_ else []
+        columns, compared = {}, " ".join(factor.expr for factor in factors if {"<", ">"} & {*factor.expr})
         for name, kind in zip(self.schema_.names, self.schema_.kinds, strict=True):
             if kind == "categorical":
                 codes, seen = labels.encode(X[name], "X")
-                columns[name] = pd.Categorical.from_codes(
-                    codes, as_index(seen), getattr(X[name].dtype, "ordered", False)
-                ).remove_unused_categories()
+                ordered = getattr(X[name].dtype, "ordered", False)
+                # I(size > 'small') needs that label's place, also among rows that lack it.
+                kept = [k for k, label in enumerate(seen) if ordered and repr(label) in compared]
+                codes, seen = labels.used(codes, seen, kept)
+                columns[name] = pd.Categorical.from_codes(codes, as_index(seen), ordered)
             else:
                 columns[name] = inputs.real(X[name], "X")
         return pd.DataFrame(columns, X.index, copy=False)
+
+    def _lesson(self, draft: "Formula", rows: Batch) -> tuple["Formula", Batch]:
+        """The formula and the rows that it learns from, given the complete rows at hand."""
+        return draft, rows
 
     def _learn_columns(self, batch: Batch) -> None:
         if not isinstance(self.fit_intercept, bool | np.bool_):
@@ -107,9 +114,9 @@ class Regression(SupervisedEstimator):
             self._require_columns(batch["X"])
             require_width(len(self.schema_.places["numbers"]), self.schema_, {})
             return
-        whole = self._complete(batch)
-        self._require_data(len(whole))
-        self.formula_ = self.formula_.learned(self._typed(whole["X"]), whole["y"])
+        formula, rows = self._lesson(self.formula_, self._complete(batch))
+        self._require_data(len(rows))
+        self.formula_ = formula.learned(self._typed(rows["X"]), rows["y"])
         require_width(len(self.formula_.names), self.schema_, {})
         if not (self.formula_.names or self._intercept):
             raise InputError(f"The formula {self.formula!r} has no terms.")

@@ -5,7 +5,7 @@ formula may use only columns, arithmetic, comparisons, formulaic's transforms an
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial, update_wrapper
@@ -27,9 +27,9 @@ from bayeszoo.estimators import inputs, labels
 from bayeszoo.estimators.inputs import as_label
 from bayeszoo.estimators.labels import Labels
 
-_STATEFUL = {"bs", "cc", "cr", "cs", "center", "poly", "scale", "standardize"}
+STATEFUL = {"bs", "cc", "cr", "cs", "center", "poly", "scale", "standardize"}
 _CONTRASTS = {"Treatment", "Sum", "Helmert", "Diff", "Poly"}
-_FUNCTIONS = {"C", "I", "abs", "log", "log2", "log10", "exp", "exp2", "exp10"} | _STATEFUL | _CONTRASTS
+_FUNCTIONS = {"C", "I", "abs", "log", "log2", "log10", "exp", "exp2", "exp10"} | STATEFUL | _CONTRASTS
 _ATTRIBUTES = {
     "np": {name for name, value in vars(np).items() if isinstance(value, np.ufunc)} | {"clip", "where", "pi"},
     "contr": {"treatment", "SAS", "sum", "helmert", "diff", "poly"},
@@ -44,7 +44,8 @@ _SYNTAX = (
 
 
 @contextmanager
-def _explained(text: str) -> Iterator[None]:
+def explained(text: str) -> Iterator[None]:
+    """Whatever goes wrong inside becomes an InputError about the formula."""
     try:
         with np.errstate(all="ignore"):
             yield
@@ -56,12 +57,19 @@ def _explained(text: str) -> Iterator[None]:
         raise InputError(f"Cannot use the formula {text!r}: {reason}.{hint}") from error
 
 
+def syntax_tree(factor: Any) -> tuple[ast.expr, dict[str, str]] | None:
+    """A factor's code, if it has any, and the columns behind the names that stand for those in backticks."""
+    if factor.eval_method is not Factor.EvalMethod.PYTHON:
+        return None
+    aliases: dict[str, str] = {}
+    return ast.parse(sanitize_variable_names(factor.expr, {}, aliases), mode="eval").body, aliases
+
+
 def _columns_in(factor: Any) -> list[str]:
     """The names that a factor reads. It is refused if it could do anything but compute with them."""
-    if factor.eval_method is not Factor.EvalMethod.PYTHON:
+    if (code := syntax_tree(factor)) is None:
         return [factor.expr] if factor.eval_method is Factor.EvalMethod.LOOKUP else []
-    aliases: dict[str, str] = {}
-    tree = ast.parse(sanitize_variable_names(factor.expr, {}, aliases), mode="eval").body
+    tree, aliases = code
 
     def walk(node: ast.AST, called: bool = False, stateful: bool = False) -> Iterator[str]:
         match node:
@@ -81,7 +89,7 @@ def _columns_in(factor: Any) -> list[str]:
             )
         function = node.func if isinstance(node, ast.Call) else None
         for child in ast.iter_child_nodes(node):
-            yield from walk(child, child is function, stateful or getattr(function, "id", "") in _STATEFUL)
+            yield from walk(child, child is function, stateful or getattr(function, "id", "") in STATEFUL)
 
     return list(walk(tree))
 
@@ -109,7 +117,7 @@ class Parsed:
 @lru_cache(64)
 def parse(text: str, available: tuple[str, ...], intercept: bool) -> Parsed:
     """`available` are the columns that "." stands for. Without `intercept`, the formula's own is taken out."""
-    with _explained(text):
+    with explained(text):
         whole = formulaic.Formula(text, _context={"__formulaic_variables_available__": available})
         left, right = getattr(whole, "lhs", ()), getattr(whole, "rhs", whole)
         if (
@@ -139,15 +147,20 @@ def select(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
     return frame[list(names)]
 
 
-def _evaluate(factor: Any, frame: pd.DataFrame, state: dict[str, Any]) -> Any:
+def evaluate(code: str, columns: Mapping[Any, Any], state: dict[str, Any]) -> Any:
+    """The value of code from a parsed formula. Transforms add what `state` lacks."""
+    return stateful_eval(code, {**TRANSFORMS, **_DEFAULTS, **columns}, None, state, None)
+
+
+def _values(factor: Any, frame: pd.DataFrame, state: dict[str, Any]) -> Any:
     if factor.eval_method is Factor.EvalMethod.LOOKUP:
         return frame[factor.expr]
-    return stateful_eval(factor.expr, TRANSFORMS | _DEFAULTS | dict(frame.items()), None, state, None)
+    return evaluate(factor.expr, dict(frame.items()), state)
 
 
 def _as_levels(factor: Any, frame: pd.DataFrame, state: dict[str, Any]) -> pd.Series | None:
     """A categorical factor's values, or None for any other factor."""
-    values = _evaluate(factor, frame, state)
+    values = _values(factor, frame, state)
     marked = getattr(getattr(values, "__formulaic_metadata__", None), "kind", None) is Factor.Kind.CATEGORICAL
     values = getattr(values, "__wrapped__", values)
     if marked or (isinstance(values, pd.Series) and values.dtype.kind == "O"):
@@ -182,23 +195,29 @@ class Formula:
         left = self.parsed.response
         return "" if left is None or left.expr in self.parsed.targets else str(left.expr)
 
+    def levels_in(self, frame: pd.DataFrame, factors: list[Any]) -> dict[str, tuple[Array, Labels]]:
+        """For the categorical ones among the factors, each row's level number, and the levels that occur."""
+        with explained(self.text):
+            values = {factor.expr: _as_levels(factor, frame, self.state) for factor in factors}
+        found = {
+            expr: labels.used(*labels.encode(own, "X")) for expr, own in values.items() if own is not None
+        }
+        for term in self.parsed.terms:
+            size = np.prod([float(len(found[f.expr][1])) for f in term.factors if f.expr in found])
+            if size > MAX_COLUMNS:
+                raise InputError(
+                    f"{term} would make {size:,.0f} columns, and the limit is {MAX_COLUMNS:,}. Is it an ID?"
+                )
+        return found
+
     def learned(self, frame: pd.DataFrame, targets: pd.DataFrame) -> "Formula":
-        """With the state, levels and names that these rows give."""
-        parsed, state, levels = self.parsed, dict(self.state), {}
-        with _explained(self.text):
+        """With the levels and names that these rows give, and any state that it lacks."""
+        parsed, draft = self.parsed, replace(self, state=dict(self.state))
+        with explained(self.text):
             if parsed.response is not None:
-                _evaluate(parsed.response, targets, state)
-            for factor in parsed.factors:
-                if (values := _as_levels(factor, frame, state)) is not None:
-                    levels[factor.expr] = labels.encode(values, "X")[1]
-            for term in parsed.terms:
-                if (
-                    size := np.prod([float(len(levels.get(f.expr, "1"))) for f in term.factors])
-                ) > MAX_COLUMNS:
-                    raise InputError(
-                        f"{term} would make {size:,.0f} columns, and the limit is {MAX_COLUMNS:,}. Is it an ID?"
-                    )
-            draft = replace(self, state=state, levels=levels)
+                _values(parsed.response, targets, draft.state)
+            levels = {expr: own for expr, (_, own) in draft.levels_in(frame, parsed.factors).items()}
+            draft = replace(draft, levels=levels)
             spec = draft._spec().get_model_matrix(frame.iloc[:1], context=_DEFAULTS).model_spec
         # C(x, levels=...) overrides the levels found.
         levels = {expr: tuple(map(as_label, spec.encoder_state[expr][1]["categories"])) for expr in levels}
@@ -228,7 +247,7 @@ class Formula:
         """The design (n, p), without the intercept's column."""
         if not (len(frame) and self.names):
             return np.empty((len(frame), len(self.names)))
-        with _explained(self.text):
+        with explained(self.text):
             for factor in self.parsed.factors:
                 if factor.expr in self.levels:
                     labels.encode(_as_levels(factor, frame, self.state), "X", self.levels[factor.expr])
@@ -241,8 +260,8 @@ class Formula:
 
     def response(self, targets: pd.DataFrame) -> pd.Series:
         """The left side's values."""
-        with _explained(self.text):
-            values = _evaluate(self.parsed.response, targets, self.state)
+        with explained(self.text):
+            values = _values(self.parsed.response, targets, self.state)
             return pd.Series(
                 getattr(values, "__wrapped__", values), targets.index, name=self.parsed.response.expr
             )
