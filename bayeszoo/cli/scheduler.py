@@ -9,10 +9,16 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+import pandas as pd
+
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.threads import cores
 from bayeszoo.io.table import Table
-from bayeszoo.io.table.cells import respelt
+from bayeszoo.io.table.parquet import Run
+from bayeszoo.io.table.spellings import respelt
+
+#: Even a small data set is cut into about so many partitions, if it has as many row groups.
+_PARTITIONS = 16
 
 
 @contextmanager
@@ -50,18 +56,28 @@ def scheduled(scheduler: str | None) -> AbstractContextManager[Any]:
         ) from error
 
 
+def _partition(run: Run, types: dict[str, str]) -> pd.DataFrame:
+    return pd.concat(run()).astype(types)
+
+
 def as_dask(table: Table, columns: list[str]) -> Any:
-    """Workers read Parquet themselves, under the same path. Any other file is read here and sent to them."""
+    """Workers read Parquet as this process would, under the same path. Any other file is read here and sent."""
+    import dask
     import dask.dataframe as dd
 
-    if table.is_parquet_on_disk and not table.text:
-        return dd.read_parquet(table.path.resolve(), columns=columns, index=False)
-    return dd.from_pandas(table.read(columns), chunksize=500_000)
+    with dask.config.set(
+        {"dataframe.convert-string": False}
+    ):  # It would turn true, false and a gap into text.
+        if not table.is_parquet_on_disk:
+            return dd.from_pandas(table.read(columns), chunksize=500_000)
+        types = {name: "category" for name in columns if name in table.categorical}
+        meta = next(table.chunks(columns, lenient=True)).iloc[:0].astype(types)
+        runs = list(table.stored_runs(columns, _PARTITIONS))
+        return dd.from_map(partial(_partition, types=types), runs, meta=meta, enforce_metadata=False)
 
 
 def with_labels_alike(table: Table, frame: Any) -> Any:
-    """A frame from `as_dask` whose workers spell Parquet's labels as the first rows settle them."""
-    if not (readers := table.stored_labels(list(frame.columns))):
+    """A frame from `as_dask` whose labels are spelt as they are without Dask."""
+    if not (table.is_parquet_on_disk and (changes := table.respellings(list(frame.columns)))):
         return frame
-    respelt(next(table.chunks([reader.name for reader in readers], lenient=True)), readers)
-    return frame.map_partitions(partial(respelt, readers=readers), meta=frame, enforce_metadata=False)
+    return frame.map_partitions(partial(respelt, meanings=changes), meta=frame, enforce_metadata=False)

@@ -21,7 +21,7 @@ NUMBER_GAPS = (*GAPS, "none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "mis
 _FORMULA_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 _ANSWERS = {"yes": True, "true": True, "no": False, "false": False}
 #: A column with more distinct cells than this is free text, whose spellings are left alone.
-_MOST_LABELS = 1000
+MOST_LABELS = 1000
 _SAMPLE = 2000
 
 
@@ -99,7 +99,7 @@ class Column:
             decimal = decimal or next(iter(decimal_marks(numbers)), None)
             return cls(name, "number", decimal, NUMBER_GAPS, unit, known)
         distinct = pc.unique(cells)
-        if len(distinct) > _MOST_LABELS:
+        if len(distinct) > MOST_LABELS:
             return cls(name, "text")
         words = distinct.filter(pc.invert(is_gap(distinct, GAPS))).to_pylist()
         if not words:
@@ -176,15 +176,18 @@ class Column:
         truth = pa.array(_ANSWERS.values()).take(places)
         return pd.array(truth.to_numpy(False), "boolean") if truth.null_count else truth.to_numpy(False)
 
-    def _labels(self, cells: Any, lines: pd.Index) -> Any:
-        """Give labels that differ only in case, and yes beside true, their commonest spelling."""
-        encoded = pc.dictionary_encode(cells)
-        words = self._without_gaps(encoded.dictionary).to_pylist()
+    def meanings(self, cells: Any, lines: pd.Index) -> dict[str, str]:
+        """Give labels that differ only in case, and yes beside true, their commonest spelling.
+
+        `cells` is a dictionary array. Its gaps and its unused words are left out.
+        """
+        words = self._without_gaps(cells.dictionary).to_pylist()
         counts, known, meant = Counter[Any](), dict.fromkeys(self.known or ()), {}
-        tallies = np.bincount(encoded.indices.drop_null(), minlength=len(words)).tolist()
+        tallies = np.bincount(cells.indices.drop_null(), minlength=len(words)).tolist()
         for word, count in zip(words, tallies, strict=True):
             counts[word] += count
         del counts[None]
+        counts = +counts
         answers = all(word.lower() in _ANSWERS for word in (*known, *self.spellings.values(), *counts))
         for word in (*known, *sorted(counts, key=lambda word: (-counts[word], word))):
             key = _ANSWERS[word.lower()] if answers else folded(word).rstrip(".") or word
@@ -200,7 +203,12 @@ class Column:
                 )
             if meant[word] != word and not (answers or _one_label(word, first)):
                 self._refuse_pair(cells, word, first, lines)
-        return pd.array(pa.array(map(meant.get, words), pa.large_string()).take(encoded.indices), dtype="str")
+        return meant
+
+    def _labels(self, cells: Any, lines: pd.Index) -> Any:
+        encoded = pc.dictionary_encode(cells)
+        words = map(self.meanings(encoded, lines).get, encoded.dictionary.to_pylist())
+        return pd.array(pa.array(words, pa.large_string()).take(encoded.indices), dtype="str")
 
     def convert(self, cells: Any, lines: pd.Index) -> pd.Series:
         """One chunk's cells as a Series, or an error that names the first cell that does not fit."""
@@ -213,31 +221,6 @@ class Column:
             "points": self._with_points,
         }
         return pd.Series(read[self.kind](cells, lines), lines, name=self.name, copy=False)
-
-    def respelt(self, column: pd.Series) -> pd.Series:
-        """One chunk's stored text with the spellings that `convert` gives. Usually that is the column itself."""
-        if self.kind == "text":
-            return column
-        pieces = column.array.__arrow_array__()
-        cells = pc.dictionary_encode(pieces.chunk(0) if pieces.num_chunks == 1 else pieces.combine_chunks())
-        if len(cells.dictionary) > _MOST_LABELS and not self.known:
-            self.kind = "text"
-            return column
-        words = {*cells.dictionary.to_pylist()}
-        if words <= {*self.spellings.values()}:
-            return column
-        trimmed = pa.DictionaryArray.from_arrays(cells.indices, pc.utf8_trim_whitespace(cells.dictionary))
-        found = self.convert(trimmed, column.index)
-        return column if words <= {*self.spellings.values()} else found
-
-
-def respelt(frame: pd.DataFrame, readers: Iterable[Column]) -> pd.DataFrame:
-    """A chunk of Parquet whose labels are spelt as a text file's would be."""
-    for reader in readers:
-        if (found := reader.respelt(stored := frame[reader.name])) is not stored:
-            frame = frame.copy(deep=False)
-            frame[reader.name] = found
-    return frame
 
 
 def _one_label(*spellings: str) -> bool:

@@ -1,7 +1,8 @@
 """Read Parquet files in chunks, in memory that does not grow with them."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,13 @@ _WITH_GAPS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 #: A file of a data set, and the number of one of its row groups.
 type _Group = tuple[Any, int]
+#: Reads some rows in chunks, in whichever thread or process calls it.
+type Run = Callable[[], Iterator[pd.DataFrame]]
+
+
+def chunk_rows(columns: int) -> int:
+    """How many rows of so many columns to take at once."""
+    return max(min(CHUNK_CELLS // max(columns, 1), CHUNK_ROWS), 1)
 
 
 def _runs(files: Any, size: int) -> Iterator[tuple[int, list[_Group]]]:
@@ -81,13 +89,25 @@ def _values(cells: Any, as_text: bool, numbered: bool) -> Any:
     return column.to_numpy()[None] if isinstance(column.dtype, np.dtype) else column.array
 
 
+def _frames(
+    schema: Any, size: int, text: Collection[str], coded: Collection[str], start: int, groups: list[_Group]
+) -> Iterator[pd.DataFrame]:
+    columns = pd.Index(schema.names)
+    for table in _tables(groups, schema, size):
+        blocks = [
+            (_values(table[name], name in text, name in coded), np.array([k]))
+            for k, name in enumerate(schema.names)
+        ]
+        yield create_dataframe_from_blocks(blocks, pd.RangeIndex(start, start := start + len(table)), columns)
+
+
 class Parquet:
     """A file, or a folder of files whose subfolders may be named column=value."""
 
     def __init__(self, path: Path) -> None:
         import pyarrow.dataset as ds
 
-        self._files = ds.dataset(path, format="parquet", partitioning="hive")
+        self._files = ds.dataset(path.absolute(), format="parquet", partitioning="hive")
         self.names = [name for name in self._files.schema.names if not _INDEX.fullmatch(name)]
         if not self.names:
             raise InputError(f"{path} holds no Parquet data. Give a file, or a folder of Parquet files.")
@@ -97,26 +117,12 @@ class Parquet:
     def __len__(self) -> int:
         return int(self._files.count_rows())
 
-    def parts(
-        self, names: list[str], text: Collection[str], numbered: bool
-    ) -> Iterator[Iterator[pd.DataFrame]]:
-        """Runs of chunks, indexed by row number. Each run is read by whichever thread iterates over it.
+    def runs(self, names: list[str], text: Collection[str], numbered: bool, size: int) -> Iterator[Run]:
+        """At least one run. Its chunks have about `size` rows, and are indexed by row number.
 
         Columns in `text` become labels, and decimals floats. If `numbered`, labels come as Arrow dictionaries.
         """
         types = {name: self._files.schema.field(name).type for name in names}
         coded = {name: _NUMBERED for name in names if numbered and name in self.strings and name not in text}
-        schema, columns = pa.schema(types | coded), pd.Index(names)
-        size = max(min(CHUNK_CELLS // max(len(names), 1), CHUNK_ROWS), 1)
-
-        def frames(start: int, groups: list[Any]) -> Iterator[pd.DataFrame]:
-            for table in _tables(groups, schema, size):
-                blocks = [
-                    (_values(table[name], name in text, name in coded), np.array([k]))
-                    for k, name in enumerate(names)
-                ]
-                yield create_dataframe_from_blocks(
-                    blocks, pd.RangeIndex(start, start := start + len(table)), columns
-                )
-
-        return (frames(*run) for run in _runs(self._files, size))
+        read = partial(_frames, pa.schema(types | coded), size, set(text), set(coded))
+        return (partial(read, *run) for run in _runs(self._files, size))

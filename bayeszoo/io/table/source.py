@@ -22,11 +22,12 @@ from bayeszoo.core.errors import InputError, nearest
 from bayeszoo.core.threads import read_ahead
 from bayeszoo.io.atomic import PathLike
 from bayeszoo.io.table.body import data_rows
-from bayeszoo.io.table.cells import Column, folded, respelt, sample_of
+from bayeszoo.io.table.cells import Column, folded, sample_of
 from bayeszoo.io.table.formats import Cells, excel_cells, text_cells
 from bayeszoo.io.table.numbers import decimal_marks
-from bayeszoo.io.table.parquet import Parquet
+from bayeszoo.io.table.parquet import Parquet, Run, chunk_rows
 from bayeszoo.io.table.selection import Selection
+from bayeszoo.io.table.spellings import Meanings, Spellings
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -162,16 +163,39 @@ class Table:
         commas = (found.kind, found.decimal) == ("number", ",")
         return replace(found, kind="points") if commas else Column.as_text(name)
 
-    def stored_labels(self, columns: Sequence[str]) -> list[Column]:
-        """For `respelt`: a reader for each of Parquet's columns of text that is not to be kept as typed."""
-        strings = self._source.strings - self.text if isinstance(self._source, Parquet) else ()
-        return [
-            Column(
-                name, "label", gaps=(), known=[k for k in self._labels.get(name, ()) if isinstance(k, str)]
-            )
-            for name in self._wanted(columns)
+    def _spellings(self, source: Parquet, wanted: list[str]) -> Spellings:
+        """For the columns of text that are not to be kept as typed."""
+        strings = source.strings - self.text
+        known = {
+            name: [label for label in self._labels.get(name, ()) if isinstance(label, str)]
+            for name in wanted
             if name in strings
-        ]
+        }
+        return Spellings(
+            known, (run() for run in source.runs(list(known), (), True, chunk_rows(len(wanted))))
+        )
+
+    def _parquet_runs(
+        self, source: Parquet, wanted: list[str], numbered: bool
+    ) -> Iterator[Iterator[pd.DataFrame]]:
+        spellings = self._spellings(source, wanted)
+        for k, run in enumerate(source.runs(wanted, self.text, numbered, chunk_rows(len(wanted)))):
+            yield spellings.of_run(k, run())
+
+    def stored_runs(self, columns: Sequence[str], pieces: int = 1) -> Iterator[Run]:
+        """Parquet with its labels as they are stored, in at least so many `pieces` if its row groups allow."""
+        source = self._source
+        assert isinstance(source, Parquet)
+        size = chunk_rows(len(wanted := self._wanted(columns)))
+        size = min(size, len(source) // pieces + 1) if pieces > 1 else size
+        return self._guarded(source.runs(wanted, self.text, False, size))
+
+    def respellings(self, columns: Sequence[str]) -> Meanings:
+        """The words that `chunks` spells otherwise than `stored_runs`. It takes a pass over the columns of labels."""
+        if not isinstance(self._source, Parquet):
+            return {}
+        with self._explained():
+            return self._spellings(self._source, self._wanted(columns)).changes()
 
     def _text_chunks(
         self, source: Cells, wanted: list[str], lenient: bool, as_typed: bool = False
@@ -211,21 +235,18 @@ class Table:
         If `lenient`, a column that cannot be typed stays text, and its error goes into `attrs["errors"]`;
         Parquet then comes as it is stored.
         """
-        if isinstance(self._source, Parquet):
-            parts = self._source.parts(self._wanted(columns), self.text, numbered=False)
-            readers = [] if lenient else self.stored_labels(self._wanted(columns))
-            return self._guarded(respelt(chunk, readers) for chunk in chain.from_iterable(parts))
-        return self._guarded(self._text_chunks(self._source, self._wanted(columns), lenient))
+        wanted = self._wanted(columns)
+        if not isinstance(self._source, Parquet):
+            return self._guarded(self._text_chunks(self._source, wanted, lenient))
+        if lenient:
+            return self._guarded(chunk for run in self.stored_runs(wanted) for chunk in run())
+        return self._guarded(chain.from_iterable(self._parquet_runs(self._source, wanted, numbered=False)))
 
     def parts(self, columns: Sequence[str]) -> Iterator[Iterator[pd.DataFrame]]:
         """`chunks` for a fit, in runs that threads may read at once. Parquet's labels are Arrow dictionaries."""
         if isinstance(self._source, Parquet):
-            parts = self._source.parts(self._wanted(columns), self.text, numbered=True)
-            readers = self.stored_labels(columns)
-            return (
-                (self._declared(respelt(chunk, readers)) for chunk in self._guarded(part))
-                for part in self._guarded(parts)
-            )
+            runs = self._parquet_runs(self._source, self._wanted(columns), numbered=True)
+            return (map(self._declared, self._guarded(run)) for run in self._guarded(runs))
         return (map(self._declared, [chunk]) for chunk in self.chunks(columns))
 
     def require_labels(self, name: str, known: Sequence[Any] = ()) -> None:
@@ -241,8 +262,10 @@ class Table:
         Only numbers with a decimal comma change, as they must to stand in a file with decimal points.
         """
         if isinstance(self._source, Parquet):
-            wanted, readers = self._wanted(columns), self.stored_labels(columns)
-            return ((chunk, respelt(chunk[wanted], readers)) for chunk in self.chunks(lenient=True))
+            spellings = self._spellings(self._source, wanted := self._wanted(columns))
+            return self._guarded(
+                (chunk, spellings.respelt(chunk[wanted])) for chunk in self.chunks(lenient=True)
+            )
         typed = self._text_chunks(self._source, self.columns, lenient=False, as_typed=True)
         return zip(self._guarded(typed), self.chunks(columns), strict=True)
 
