@@ -121,7 +121,11 @@ def variational(corpus, topics, options):
 
 
 def print_growth(peer, corpus, topics, sweeps):
-    """In a fresh process: the peak's megabytes above the imports, loaded kernels and input; and the trace's."""
+    """In a fresh process, the megabytes above the imports, loaded kernels and input.
+
+    They are those of the peak, of the peak before any draw is stored, and of the trace.
+    """
+    from bayeszoo.models.lda.chain import Chain
 
     def megabytes(key):
         return int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
@@ -136,8 +140,11 @@ def print_growth(peer, corpus, topics, sweeps):
     ctypes.CDLL("libc.so.6").malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before = megabytes("VmRSS")
+    peaks, draw = [], Chain.draw
+    Chain.draw = lambda *arguments: peaks.append(megabytes("VmHWM")) or draw(*arguments)
     stored = run(split(corpus)[0], topics, sweeps)
-    print(json.dumps([megabytes("VmHWM") - before, stored / 2**20]))
+    peaks.append(megabytes("VmHWM"))
+    print(json.dumps([peaks[-1] - before, peaks[0] - before, stored / 2**20]))
 
 
 def memory(corpus, topics, options):
@@ -145,12 +152,13 @@ def memory(corpus, topics, options):
 
     Both figures hold the sampler's own copy of the corpus. tomotopy's memory does not grow with its sweeps.
     """
-    (peak, stored), (peer, _) = (
+    (peak, sweeping, stored), (peer, *_) = (
         fresh(f"from benchmarks.lda import *; print_growth({peer}, {corpus!r}, {topics}, {sweeps})").result
         for peer, sweeps in ((False, options.sweeps), (True, 10))
     )
     work = f"{corpus}, {topics} topics: peak memory of {peak:,.0f} MB, less {stored:,.0f} MB of stored draws"
     row(work, peak - stored, peer, "MB", 1)
+    row(f"{corpus}, {topics} topics: peak memory before any draw is stored", sweeping, peer, "MB", 1)
 
 
 def workers(corpus, topics, options):

@@ -1,7 +1,6 @@
 """Run the Gibbs chains under `pm.sample`, and turn them into aligned draws and estimates."""
 
 import warnings
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -15,13 +14,8 @@ from bayeszoo.core.lda.sampled import Sampled, reorder_in_place
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.models import gibbs
 from bayeszoo.models.lda.model import untransformed
-from bayeszoo.models.lda.run import Schedule, conclude
+from bayeszoo.models.lda.run import Schedule
 from bayeszoo.models.lda.step import ThreadedChains
-
-
-def _unseen(description: str, total: float | None) -> AbstractContextManager[progress.Update]:
-    """Hides the count of PyMC's steps, which says little here: the first one holds the whole warm-up."""
-    return nullcontext(lambda done: None)
 
 
 def sample(prior: Prior, counts: sparse.csr_array, sampling: Sampling, sweeps: int) -> tuple[Sampled, Trace]:
@@ -29,7 +23,7 @@ def sample(prior: Prior, counts: sparse.csr_array, sampling: Sampling, sweeps: i
     model, schedule = untransformed(prior, counts), Schedule(sweeps, sampling.tune, sampling.draws)
     with (
         progress.task("Sampling", sampling.chains * sweeps) as update,
-        progress.watching(_unseen),
+        progress.watching(None),  # PyMC's count of steps says little: the first holds the whole warm-up.
         warnings.catch_warnings(),
     ):
         # One draw a chain may be all that fits.
@@ -50,12 +44,8 @@ def sample(prior: Prior, counts: sparse.csr_array, sampling: Sampling, sweeps: i
         if not prior.learn:
             pm.Deterministic("doc_topic_prior", pt.as_tensor(prior.doc_topic), model=model)
         trace = gibbs.sample(model, step, replace(sampling, tune=0), names=["doc_topic_prior"])
-    within = np.array([run.orders for run in step.runs])
-    sampled, between = conclude(step.runs)
-    for chain, draw in np.ndindex(within.shape[:2]):
+    for draw in np.ndindex(step.orders.shape[:2]):
         for name, values in step.draws.items():
-            table = values[chain, draw]
-            reorder_in_place(
-                table.T if name == "topic_word" else np.atleast_2d(table), within[chain, draw, between[chain]]
-            )
-    return sampled, replace(trace, draws=step.draws)
+            table = values[draw].T if name == "topic_word" else np.atleast_2d(values[draw])
+            reorder_in_place(table, step.orders[draw])
+    return step.sampled, replace(trace, draws=step.draws)

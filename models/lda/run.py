@@ -28,21 +28,9 @@ class Schedule:
     draws: int
 
 
-def _merged(chain: Chain, prior: Prior) -> Chain:
-    """A chain under the real prior, from one with spare topics."""
-    word_gram, doc_gram = np.zeros((2, chain.prior.topics, chain.prior.topics), np.float32)
-    for piece, words in chain.tokens.pieces():
-        chain.checkpoint()
-        entries = np.ones(len(words), np.float32), (words - words[0], chain.assigned[piece])
-        roots = sparse.csr_array(entries, (words[-1] - words[0] + 1, chain.prior.topics)).sqrt()
-        word_gram += (roots.T @ roots).toarray()
-    for rows in blocks(len(chain.doc_counts), 256):
-        roots = np.sqrt(chain.doc_counts[rows], dtype=np.float32)
-        doc_gram += roots.T @ roots
-    labels = merged_labels(word_gram, doc_gram, prior.topics).astype(np.uint16)
-    for piece, _ in chain.tokens.pieces():
-        chain.assigned[piece] = labels[chain.assigned[piece]]
-    return Chain(chain.tokens, prior, chain.rng, chain.checkpoint, chain.assigned)
+def _doc_gram(doc_counts: Array) -> Array:
+    roots = (np.sqrt(doc_counts[rows], dtype=np.float32) for rows in blocks(len(doc_counts), 256))
+    return np.asarray(sum(part.T @ part for part in roots))
 
 
 class Run:
@@ -78,10 +66,27 @@ class Run:
         if survey or self.done % _SWEEPS_A_SURVEY == 0:
             self.history.append((self.done, self.chain.survey(self.chain.prior.learn)))
 
+    def _merge_spares(self) -> None:
+        """Go on with a chain under the real prior."""
+        tokens, rng, checkpoint = self.chain.tokens, self.chain.rng, self.chain.checkpoint
+        assigned, doc_gram = self.chain.assigned, _doc_gram(self.chain.doc_counts)
+        del self.chain  # The work below, and then the next chain's counts, take the memory of this one's.
+        word_gram = np.zeros_like(doc_gram)
+        for piece, words in tokens.pieces():
+            checkpoint()
+            entries = np.ones(len(words), np.float32), (words - words[0], assigned[piece])
+            roots = sparse.csr_array(entries, (words[-1] - words[0] + 1, len(word_gram))).sqrt()
+            word_gram += (roots.T @ roots).toarray()
+        labels = merged_labels(word_gram, doc_gram, self.prior.topics).astype(np.uint16)
+        del word_gram, doc_gram
+        for piece, _ in tokens.pieces():
+            assigned[piece] = labels[assigned[piece]]
+        self.chain = Chain(tokens, self.prior, rng, checkpoint, assigned)
+
     def _warm_up(self) -> None:
         while self.done < self.schedule.tune // 2:
             self._sweep()
-        self.chain = _merged(self.chain, self.prior)
+        self._merge_spares()
         while self.done < self.schedule.tune:
             self._sweep()
         self.averager = Averager(self.chain)
@@ -103,13 +108,14 @@ class Run:
 
 
 def conclude(runs: list[Run]) -> tuple[Sampled, Array]:
-    """The estimates of finished runs, and the order (chain, K) that gives each averager's topics their labels.
+    """The estimates of finished runs, and the order (chain, draw, K) that gives each draw's topics their labels.
 
-    The list is emptied, so that each chain's memory is freed as its estimates are gathered.
+    The runs give up their averages, so that all but the best chain's are freed.
     """
     prior, tune, history = runs[0].prior, runs[0].schedule.tune, np.array([run.history for run in runs])
     sweeps, log_joint = history[0, :, 0].astype(int), history[..., 1] / len(runs[0].chain.assigned)
-    chains = [runs.pop(0).averager.result() for _ in history]
+    chains = [vars(run).pop("averager").result() for run in runs]
     best = int(np.argmax(log_joint[:, sweeps > tune].mean(axis=1)))
-    topics, orders, matched = compare_chains(prior, chains, best)
+    topics, between, matched = compare_chains(prior, chains, best)
+    orders = np.array([np.array(run.orders)[:, order] for run, order in zip(runs, between, strict=True)])
     return Sampled(topics, best, matched, sweeps, log_joint, tune), orders

@@ -14,7 +14,7 @@ from bayeszoo.core.records import Draws
 from bayeszoo.core.threads import thread_map
 from bayeszoo.models.gibbs import GibbsStep, Point
 from bayeszoo.models.lda.chain import Chain
-from bayeszoo.models.lda.run import Run, Schedule
+from bayeszoo.models.lda.run import Run, Schedule, conclude
 from bayeszoo.models.lda.tokens import Tokens
 
 
@@ -79,6 +79,7 @@ class ThreadedChains(_TopicStep):
     PyMC asks for its chains one after another. So while it asks for the first, this step advances all of
     them side by side. The points that it returns are views of `draws` (chain, draw, ...). A chain's state is its
     assignments, which start at random; the incoming point is not needed. The first step includes the warm-up.
+    After the last sweep, `sampled` and `orders` hold what `conclude` gives.
     """
 
     name = "lda_threaded_gibbs"
@@ -120,8 +121,14 @@ class ThreadedChains(_TopicStep):
         run = self.runs[chain]
         for draw in range(len(run.orders), self._made):
             run.advance()
-            run.chain.draw(self._point(chain, draw))
             self._log_joint[chain, draw] = run.history[-1][1]
+            if draw < self.schedule.draws - 1:
+                run.chain.draw(self._point(chain, draw))
+
+    def _finish(self) -> None:
+        """The last draws, which on a large corpus are the only ones, wait until the spare averages are freed."""
+        self.sampled, self.orders = conclude(self.runs)
+        thread_map(lambda chain: self.runs[chain].chain.draw(self._point(chain, -1)), range(len(self.runs)))
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, float]]]:
         chain, draw = divmod(self._served, self.schedule.draws)
@@ -136,4 +143,6 @@ class ThreadedChains(_TopicStep):
             except BaseException:
                 self._abandoned.set()
                 raise
+            if self._made == self.schedule.draws:
+                self._finish()
         return point | self._point(chain, draw), [{"log_joint": self._log_joint[chain, draw]}]
