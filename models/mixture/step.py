@@ -1,6 +1,5 @@
 """The blocked Gibbs sweep as a PyMC step method."""
 
-import operator
 from collections.abc import Callable
 from math import isqrt
 from typing import Any, ClassVar
@@ -20,8 +19,9 @@ from bayeszoo.core.mixture.sweep import Components, Rows
 from bayeszoo.core.options import whole
 from bayeszoo.core.records import Array
 from bayeszoo.models.gibbs import GibbsStep, Point
+from bayeszoo.models.mixture.chain import Chain
 from bayeszoo.models.mixture.model import Mixture
-from bayeszoo.models.mixture.sweeps import advance, find_start
+from bayeszoo.models.mixture.sweeps import find_start
 
 #: The most cells that whole-number weights may stand for, since each copy of a row gets its own component.
 MAX_REPEATED_CELLS = 100_000_000
@@ -29,7 +29,6 @@ MAX_REPEATED_CELLS = 100_000_000
 _MOST_SWEEPS, _MOST_WORK = 100, 30_000_000
 # On small data a few sweeps cost no more than PyMC's own work for each draw.
 _FREE_SWEEPS, _FREE_WORK = 4, 60_000
-_WINDOWS, _SHORTEST_WINDOW = 3, 20
 
 
 def to_simplex(free: Array) -> Array:
@@ -129,7 +128,7 @@ class MixtureGibbs(GibbsStep):
         self._rows, self._type = repeated(mixture.rows), mixture.prior.covariance_type
         self._prior = mixture.prior.compiled()
         self._scales = measure(self._rows, mixture.prior.size, self._type) if search else None
-        cost = max(work(self._rows, mixture.prior.size, mixture.prior.components.width), 1)
+        self._cost = cost = max(work(self._rows, mixture.prior.size, mixture.prior.components.width), 1)
         self._fewest = (
             max(1, min(_FREE_SWEEPS, _FREE_WORK // cost)) if sweeps is None else whole("sweeps", sweeps)
         )
@@ -143,56 +142,42 @@ class MixtureGibbs(GibbsStep):
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         """Forget the last chain's state. PyMC calls this before each chain."""
         super().setup_chain(rng, tune, draws)
-        self._tune, self._steps, self._sweeps = tune, 0, self._fewest
-        self._window: list[Array] = []
-        self._last: tuple[list[Array], Components] | None = None
+        self._chain = Chain(self._rows, self.rng, tune, self._fewest, self._most)
+        self._last: Point = {}
 
     def _read(self, point: Point) -> Components:
-        values = [point[name] for name in self._names]
-        if self._last and all(map(operator.is_, values, self._last[0])):
-            return self._last[1]
         weight, mu, spread = (
-            backward(value) for (backward, _), value in zip(self._transforms, values, strict=True)
+            backward(point[name]) for (backward, _), name in zip(self._transforms, self._names, strict=True)
         )
         cov = np.linalg.inv(spread) if has_correlations(self._type) else spread
         return as_components(self._type, {"weight": weight, "mu": mu, "cov": cov})
 
     def _write(self, components: Components) -> Point:
+        """Without transforms, the components may have a leading axis of draws."""
         weight, mu, factor = components
         if has_correlations(self._type):
-            spread = factor[0].T @ factor[0] if self._type == "tied" else factor.mT @ factor
+            factor = factor[..., 0, :, :] if self._type == "tied" else factor
+            spread = factor.mT @ factor
         else:
             spread = covariances(self._type, factor)
-        values = [
-            forward(part) for (_, forward), part in zip(self._transforms, (weight, mu, spread), strict=True)
-        ]
-        self._last = values, components
-        return dict(zip(self._names, values, strict=True))
+        parts = zip(self._names, self._transforms, (weight, mu, spread), strict=True)
+        return {name: forward(part) for name, (_, forward), part in parts}
 
-    def _adapt(self, components: Components) -> None:
-        """After each window, multiply the sweeps by the longest autocorrelation time that it shows."""
-        self._window.append(np.append(components.weight, components.mean))
-        if len(self._window) < max(self._tune // _WINDOWS, _SHORTEST_WINDOW):
-            return
-        series = np.array(self._window) - np.mean(self._window, axis=0)
-        slowest = np.max((series[1:] * series[:-1]).sum(axis=0) / np.maximum((series**2).sum(axis=0), 1e-300))
-        # The largest of many estimates is too high by about two standard errors.
-        slowest -= 2 * (1 - slowest**2) / np.sqrt(len(series))
-        wanted = round(self._sweeps * (1 + slowest) / (1 - slowest))
-        self._sweeps, self._window = max(self._sweeps, min(wanted, self._most)), []
+    def _resume(self, point: Point) -> None:
+        """Put the chain at the point or, as its warm-up begins, where its search ends."""
+        chain = self._chain
+        if self._parents or not chain.made:
+            concentration = self._concentration(*(point[parent.name] for parent in self._parents))
+            self._prior = self._prior._replace(concentration=np.array(concentration, dtype=float))
+        if self._scales and chain.tune and not chain.made:
+            chain.components = find_start(self._rows, self._prior, self._scales, self.rng)
+        elif not all(point[name] is self._last.get(name) for name in self._names):
+            chain.components = self._read(point)
 
     @interrupts.safely()
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
-        """The next point, and the number of sweeps that led to it."""
-        if self._parents or not self._steps:
-            concentration = self._concentration(*(point[parent.name] for parent in self._parents))
-            self._prior = self._prior._replace(concentration=np.array(concentration, dtype=float))
-        if self._scales and self._tune and not self._steps:
-            components = find_start(self._rows, self._prior, self._scales, self.rng)
-        else:
-            components = self._read(point)
-        components = advance(self._rows, components, self._prior, self.rng, self._sweeps)
-        self._steps += 1
-        if self._steps <= self._tune and self._sweeps < self._most:
-            self._adapt(components)
-        return point | self._write(components), [{"sweeps": self._sweeps}]
+        """The next point, and the number of sweeps between draws."""
+        self._resume(point)
+        self._chain.draw(self._prior)
+        self._last = self._write(self._chain.components)
+        return point | self._last, [{"sweeps": self._chain.sweeps}]

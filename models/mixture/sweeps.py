@@ -73,24 +73,46 @@ def _sweeps(
     components: Components,
     prior: Hyper,
     rng: np.random.Generator,
-    count: int,
+    sweeps: int,
+    out: Components,
+) -> None:
+    size, columns, width = components.factor.shape
+    for draw in range(len(out.weight)):
+        for _ in range(sweeps):
+            key = np.int64(rng.random() * 2.0**62)
+            found = sweep(values, weights, gaps, np.int64(0), len(values), components, key, np.empty((0, 0)))
+            components = draw_parameters(found, prior, rng)
+        for k in range(size):
+            out.weight[draw, k] = components.weight[k]
+            for i in range(columns):
+                out.mean[draw, k, i] = components.mean[k, i]
+                for j in range(width):
+                    out.factor[draw, k, i, j] = components.factor[k, i, j]
+
+
+def path(
+    rows: Rows, components: Components, prior: Hyper, rng: np.random.Generator, sweeps: int, draws: int
 ) -> Components:
-    for _ in range(count):
-        key = np.int64(rng.random() * 2.0**62)
-        found = sweep(values, weights, gaps, np.int64(0), len(values), components, key, np.empty((0, 0)))
-        components = draw_parameters(found, prior, rng)
-    return components
+    """Draws (draw, ...) that lie `sweeps` apart.
+
+    A weighted row moves as one, so the target is the posterior only for weights of 1.
+    """
+    out = Components(*(np.empty((draws, *part.shape)) for part in components))
+    if len(chunks(rows, components)) == 1:
+        _sweeps(*rows, components, prior, rng, sweeps, out)
+        return out
+    for draw in range(draws):
+        for _ in range(sweeps):
+            components = draw_parameters(tally(rows, components, new_key(rng)), prior, rng)
+        out.weight[draw], out.mean[draw], out.factor[draw] = components
+    return out
 
 
 def advance(
-    rows: Rows, components: Components, prior: Hyper, rng: np.random.Generator, count: int
+    rows: Rows, components: Components, prior: Hyper, rng: np.random.Generator, sweeps: int
 ) -> Components:
-    """`count` sweeps. A weighted row moves as one, so the target is the posterior only for weights of 1."""
-    if len(chunks(rows, components)) == 1:
-        return _sweeps(*rows, components, prior, rng, count)
-    for _ in range(count):
-        components = draw_parameters(tally(rows, components, new_key(rng)), prior, rng)
-    return components
+    """The draw after some sweeps."""
+    return Components(*(part[0] for part in path(rows, components, prior, rng, sweeps, 1)))
 
 
 def find_start(rows: Rows, prior: Hyper, scales: Scales, rng: np.random.Generator) -> Components:

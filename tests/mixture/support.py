@@ -95,3 +95,13 @@ def assert_means(series, expected, error=0.0):
     """Within 4.5 standard errors, which a correct sampler misses once in 150,000 comparisons."""
     mean, own = mean_and_error(series)
     np.testing.assert_array_less(np.abs(mean - np.ravel(expected)), 4.5 * np.hypot(own, error))
+
+
+def plant(monkeypatch, advance):
+    """Make every chain take its draws from a stand-in for `sweeps.advance`."""
+
+    def path(rows, components, prior, rng, sweeps, draws):
+        drawn = [components := advance(rows, components, prior, rng, sweeps) for _ in range(draws)]
+        return components._make(map(np.array, zip(*drawn, strict=True)))
+
+    monkeypatch.setattr("bayeszoo.models.mixture.chain.path", path)

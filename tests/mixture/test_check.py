@@ -13,7 +13,7 @@ import pytest
 import bayeszoo as bz
 from bayeszoo.cli.main import run
 from bayeszoo.models.mixture import sweeps
-from tests.mixture.support import TYPES, blobs, em, table
+from tests.mixture.support import TYPES, blobs, em, plant, table
 from tests.mixture.test_gibbs import QUIET
 
 X = pd.DataFrame(blobs(300, 2, 2, 0)[0] + 9 * (np.arange(300) % 3 == 0)[:, None], columns=["$x$", "<y>"])
@@ -65,7 +65,7 @@ def test_a_sampler_that_loses_rows_is_caught(monkeypatch):
     def advance(rows, *args):
         return sweeps.advance(rows._replace(values=rows.values[:150]), *args)
 
-    monkeypatch.setattr("bayeszoo.models.mixture.step.advance", advance)
+    plant(monkeypatch, advance)
     assert bz.check(bz.GaussianMixture(2, draws=1000, random_state=0), X).verdict == "disagree"
 
 

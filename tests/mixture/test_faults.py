@@ -12,9 +12,9 @@ from bayeszoo.core.mixture.predictive import simulate
 from bayeszoo.core.mixture.rows import as_rows, tally
 from bayeszoo.core.mixture.sweep import Components
 from bayeszoo.core.trace import Sampling
-from bayeszoo.models.mixture import sample_gibbs, step, sweeps
+from bayeszoo.models.mixture import sample_gibbs, sweeps
 from tests.geweke import geweke_chance
-from tests.mixture.support import TYPES, assert_means
+from tests.mixture.support import TYPES, assert_means, plant
 from tests.mixture.test_check import X
 from tests.mixture.test_gibbs import POINTS, dirichlet_weight, enumerated, label_free, prior_of
 
@@ -92,7 +92,7 @@ def exact():
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_enumeration_catches_a_faulty_sweep(monkeypatch, exact, fault):
-    monkeypatch.setattr(step, "advance", FAULTS[fault])
+    plant(monkeypatch, FAULTS[fault])
     draws = sample_gibbs(as_rows(POINTS), prior_of("full"), Sampling(5000, 20, 2, 0)).draws
     assert np.isfinite(draws["cov"]).all()
     with pytest.raises(AssertionError):
@@ -100,7 +100,7 @@ def test_enumeration_catches_a_faulty_sweep(monkeypatch, exact, fault):
 
 
 def test_the_check_catches_a_transposed_factor_in_the_sampler(monkeypatch):
-    monkeypatch.setattr(step, "advance", with_factor(lambda factor: factor.mT.copy()))
+    plant(monkeypatch, with_factor(lambda factor: factor.mT.copy()))
     sheared = X.to_numpy() @ [[1, 1], [0, 1]]
     assert bz.check(bz.GaussianMixture(2, draws=1000, random_state=0), sheared).verdict == "disagree"
 
@@ -120,5 +120,5 @@ def test_every_structure_is_calibrated(structure):
 
 @pytest.mark.slow
 def test_calibration_catches_a_sampler_that_ignores_most_of_the_rows(monkeypatch):
-    monkeypatch.setattr(step, "advance", lambda rows, *rest: sweeps.advance(as_rows(rows.values[:2]), *rest))
+    plant(monkeypatch, lambda rows, *rest: sweeps.advance(as_rows(rows.values[:2]), *rest))
     assert not bz.calibrate(bz.GaussianMixture(chains=1, random_state=0), simulations=40).passed

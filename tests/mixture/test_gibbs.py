@@ -11,6 +11,7 @@ from scipy.integrate import quad
 from scipy.special import gammaln, softmax
 
 from bayeszoo.analytic import gaussian
+from bayeszoo.core import threads
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.gaussian import statistics
 from bayeszoo.core.mixture import predictive
@@ -19,7 +20,8 @@ from bayeszoo.core.mixture.rows import as_rows, score
 from bayeszoo.core.trace import Sampling
 from bayeszoo.estimators.mixture import GaussianMixture
 from bayeszoo.estimators.mixture.declaration import gaussian_mixture
-from bayeszoo.models.mixture import MixtureGibbs, sample_gibbs, target
+from bayeszoo.models import gibbs, mixture
+from bayeszoo.models.mixture import MixtureGibbs, sample_gibbs, target, threaded
 from tests.densities import implied_log_density, log_density
 from tests.mixture.support import (
     PRIOR,
@@ -178,6 +180,27 @@ def test_the_step_works_on_a_model_with_transforms_and_keeps_no_assignments(stru
     np.testing.assert_allclose(np.cov(new.reshape(-1, 2).T).diagonal(), X.var(axis=0), rtol=0.1)
 
 
+@pytest.mark.parametrize(
+    ("structure", "tune", "chunk"),
+    [("full", 70, 10**7), ("tied", 0, 10**7), ("diag", 10, 10**7), ("spherical", 45, 10**4)],
+)
+def test_chains_side_by_side_make_the_steps_own_draws_on_any_cores(structure, tune, chunk, monkeypatch):
+    monkeypatch.setattr("bayeszoo.core.mixture.rows._CHUNK_WORK", chunk)
+    monkeypatch.setattr(threaded, "LONG_WORK", 1_000_000)  # Many rounds.
+    rows, prior = as_rows(blobs(600, 2, 2, 0.5)[0]), prior_of(structure)
+    sampling = Sampling(30, tune, 3, 5)
+    plain = pm.model.transform.conditioning.remove_value_transforms(mixture.model(rows, prior, range(2)))
+    in_turn = gibbs.sample(plain, MixtureGibbs(model=plain), sampling)
+    assert tune < 20 or in_turn.stats["sweeps"].max() > 1
+    for cores in (1, 2, 8):
+        for module in (threads, threaded):
+            monkeypatch.setattr(module, "cores", lambda cores=cores: cores)
+        together = sample_gibbs(rows, prior, sampling)
+        np.testing.assert_array_equal(together.stats["sweeps"], in_turn.stats["sweeps"])
+        np.testing.assert_array_equal(together.draws["mu"], in_turn.draws["mu"])
+        np.testing.assert_allclose(together.draws["cov"], in_turn.draws["cov"])
+
+
 def test_the_step_refuses_a_model_that_it_would_sample_wrongly():
     with pm.Model():
         pm.Normal("other")
@@ -307,12 +330,12 @@ def test_nuts_equals_enumeration(structure):
 )
 def test_gibbs_equals_nuts(structure, size):
     X, times = blobs(150, 3, 3, 4, seed=1)[0] * [1, 2, 0.5] + 1e4, np.arange(150) % 3
-    gibbs, nuts = (
+    swept, nuts = (
         GaussianMixture(size, structure, method=method, random_state=0).fit(X, sample_weight=times)
         for method in ("gibbs", "nuts")
     )
-    assert gibbs.converged_ and nuts.converged_
-    for name, ours in gibbs.trace_.draws.items():
+    assert swept.converged_ and nuts.converged_
+    for name, ours in swept.trace_.draws.items():
         if size > 1 or name != "weight":
             theirs, centre = nuts.trace_.draws[name], ours.mean(axis=(0, 1))
             assert_means(ours, *mean_and_error(theirs))
