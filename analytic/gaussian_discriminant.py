@@ -12,12 +12,11 @@ With a tied covariance and many rows the log-odds become linear in x, as logisti
 """
 
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
-from bayeszoo.analytic.gaussian import Predictive, log_evidence
-from bayeszoo.core.gaussian import GaussianPrior, Moments, default_prior, has_correlations
+from bayeszoo.analytic.gaussian import Predictive
+from bayeszoo.core.gaussian import GaussianPrior, has_correlations
 from bayeszoo.core.records import Array
 
 
@@ -36,24 +35,6 @@ def marginal(family: GaussianPrior, columns: Array | slice) -> GaussianPrior:
         scale=covariance_of(family.covariance_type, family.scale, columns),
     )
     return replace(part, nu=family.nu - family.width + part.width)
-
-
-def shrinking_prior(weak: GaussianPrior, moments: Moments, columns: Array) -> GaussianPrior:
-    """The `weak` default, or one that adds imagined rows without correlations: whichever has the highest evidence.
-
-    With about as many rows as columns, a scatter matrix is thin in some directions by chance alone, and the weak
-    prior believes it. Where a direction is truly thin, the evidence keeps the weak one. Only `columns` have a say.
-    """
-    if weak.width == 1 or len(columns) < 2:
-        return weak
-    variances, freedom = default_prior(moments, "diag").scale, np.maximum(moments.count - 1, 1e-9)
-    if weak.covariance_type == "tied":
-        variances = np.average(variances, axis=0, weights=freedom, keepdims=True)
-    target = variances[:, None, :, None] * np.eye(weak.width)
-    weights = 3.0 ** np.arange(np.log(10 * len(columns)) / np.log(3))
-    priors = (replace(weak, nu=weak.nu - 1 + rows).with_blocks(rows * target) for rows in weights)
-    seen = Moments(moments.count, moments.mean[:, columns], covariance_of("full", moments.scatter, columns))
-    return max(chain([weak], priors), key=lambda prior: log_evidence(marginal(prior, columns), seen))
 
 
 def log_densities(predictive: Predictive, X: Array) -> Array:

@@ -7,18 +7,16 @@ does too: each part updates by itself, the evidence is the product of theirs, an
 to the product of their posterior predictives. Parts go by variable name, except `GAUSSIAN`.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayeszoo.analytic import dirichlet_multinomial, gamma_poisson, gaussian
 from bayeszoo.core.counts import Dirichlet, Gamma
-from bayeszoo.core.gaussian import GaussianPrior, to_blocks
+from bayeszoo.core.gaussian import GaussianPrior
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.supervised import GAUSSIAN
-from bayeszoo.core.threads import blocks, thread_map
 
 #: Priors, posteriors or statistics, by part.
 type Parts = dict[str, Any]
@@ -65,33 +63,29 @@ def maximum_likelihood(priors: Parts, statistics: Parts) -> Draws:
     return _by_variable(estimates)
 
 
-def _matched_gaussian(family: GaussianPrior, mu: Array, cov: Array) -> GaussianPrior:
-    """By the precision's mean, nu / scale, and the mean of mu weighted by it. Unlike the plain ones, both exist."""
-    mu, cov = mu.reshape(-1, *family.mean.shape), cov.reshape(-1, *family.scale.shape)
-
-    def totals(part: slice) -> tuple[Array, Array]:
-        precision = np.linalg.inv(to_blocks(family.covariance_type, cov[part]))
-        return precision.sum(axis=0), np.matvec(precision, family.pieces(mu[part] - mu[0])).sum(axis=0)
-
-    parts = thread_map(totals, blocks(len(mu), max(2**18 // family.scale.size, 1)))
-    precision, pull = np.sum([a for a, _ in parts], axis=0), np.sum([b for _, b in parts], axis=0)
-    inverse = np.linalg.inv(precision)
-    located = replace(family, mean=mu[0] + np.matvec(inverse, pull).reshape(family.mean.shape))
-    return located.with_blocks(len(mu) * family.nu[:, None, None, None] * inverse)
+def _matched_shares(p: Array) -> Dirichlet:
+    """A share's variance is mean (1 - mean) / (total + 1). The bounds serve draws that underflow or never move."""
+    mean = p.mean(axis=0)
+    variance = np.maximum(np.einsum("s...,s...->...", p, p) / len(p) - mean**2, 0).sum(axis=-1, keepdims=True)
+    total = (mean * (1 - mean)).sum(axis=-1, keepdims=True) / np.maximum(variance, 1e-30) - 1
+    return Dirichlet(np.maximum(np.clip(total, 1e-6, 1e12) * mean, 1e-30))
 
 
-def matched(posteriors: Parts, draws: Draws) -> Parts:
-    """The parts with the means of draws (S, ...), to predict as quickly from those. Each keeps its weight in rows."""
+def _matched_rates(rate: Array) -> Gamma:
+    mean = rate.mean(axis=0)
+    shape = 1 / np.maximum((rate / mean).var(axis=0), 1e-30)
+    return Gamma(shape, shape / mean)
+
+
+def matched(structures: Parts, draws: Draws) -> Parts:
+    """Each part with the centre and the spread of a sampler's draws (S, ...). `structures` give only the families."""
 
     def match(name: str, part: Any) -> Any:
         if name == GAUSSIAN:
-            return _matched_gaussian(part, draws["mu"], draws["cov"])
-        mean = np.maximum(draws[name].mean(axis=0), 1e-30)  # All draws of a share may underflow.
-        if isinstance(part, Gamma):
-            return Gamma(part.shape, part.shape / mean)
-        return Dirichlet(part.concentration.sum(axis=-1, keepdims=True) * mean)
+            return gaussian.matched(part, draws)
+        return (_matched_rates if isinstance(part, Gamma) else _matched_shares)(draws[name])
 
-    return {name: match(name, part) for name, part in posteriors.items()}
+    return {name: match(name, part) for name, part in structures.items()}
 
 
 def reference(posteriors: Parts) -> Reference:

@@ -5,6 +5,7 @@ groups, class by class.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,10 +40,12 @@ def choose_columns(cells: Moments, classes: int, columns: Array) -> Moments:
     return Moments(cells.count[chosen], cells.mean[chosen], cells.scatter[chosen])
 
 
-def default_prior(cells: Moments, classes: int) -> GaussianPrior:
-    """The Gaussian default for each column by itself."""
+def column_priors(
+    cells: Moments, classes: int, prior: Callable[[Moments, str], GaussianPrior]
+) -> GaussianPrior:
+    """One of `core.gaussian`'s priors for each column by itself."""
     columns = range(len(cells.count) // classes)
-    priors = [gaussian.default_prior(choose_columns(cells, classes, np.array([j])), "diag") for j in columns]
+    priors = [prior(choose_columns(cells, classes, np.array([j])), "diag") for j in columns]
     mean, kappa, nu, scale = (
         np.stack([getattr(prior, name) for prior in priors], axis=1).ravel()
         for name in ("mean", "kappa", "nu", "scale")

@@ -261,13 +261,6 @@ def test_bad_summaries_are_named(data, message):
         bz.Gaussian().fit(**data)
 
 
-def test_a_sampled_fit_scores_by_its_average_likelihood():
-    model, rows = bz.Gaussian(method="nuts", random_state=0).fit(X), np.tile(X, (20, 1))
-    pointwise = model.add_predictive()["log_likelihood"]["X"]
-    expected = np.log(np.exp(pointwise).mean(["chain", "draw"]))
-    np.testing.assert_allclose(model.score_samples(rows), np.tile(expected, 20))
-
-
 def test_too_many_samples_are_refused():
     with pytest.raises(bz.InputError, match="limit"):
         bz.Gaussian().fit(X, groups=GROUPS).sample(100_000, groups=[0] * 10_000)

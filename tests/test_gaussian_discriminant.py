@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
+from sklearn.datasets import load_digits
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.model_selection import cross_val_score
 
 import bayeszoo as bz
+from bayeszoo.core.gaussian import weak_prior
 from bayeszoo.core.trace import Trace
 from tests.densities import natural_log_density
 from tests.supervised.support import mixed, penguins
@@ -81,14 +83,22 @@ def test_a_full_set_of_indicators_does_no_harm(shared):
 def test_an_exact_dependence_does_not_shrink_the_default_prior():
     X, _, y = mixed(200)
     X = pd.get_dummies(X, dtype=float)
-    scale, backwards, reduced = (
-        np.diag(bz.Gaussian("tied").fit(rows, groups=y).prior_.scale)
-        for rows in (X, X.iloc[:, ::-1] * 1000, X.iloc[:, :-1])
+    whole, backwards, reduced = (
+        bz.Gaussian("tied").fit(rows, groups=y) for rows in (X, X.iloc[:, ::-1] * 1000, X.iloc[:, :-1])
     )
-    np.testing.assert_allclose(backwards[::-1], scale * 1000**2)
+    np.testing.assert_allclose(backwards.prior_.scale[::-1, ::-1], whole.prior_.scale * 1000**2)
+    scale, without = (np.diag(weak_prior(fit.tally_.statistics, "tied").scale) for fit in (whole, reduced))
     # The redundant column costs one of the 194 spare degrees of freedom.
-    np.testing.assert_allclose(scale[:3], reduced[:3] * 194 / 193)
+    np.testing.assert_allclose(scale[:3], without[:3] * 194 / 193)
     assert np.all(scale[3:] > X.var().to_numpy()[3:] / 2)
+
+
+def test_columns_that_are_constant_in_some_classes_do_no_harm():
+    X, y = load_digits(return_X_y=True)
+    ours, peer = (
+        cross_val_score(m, X, y).mean() for m in (bz.GaussianDiscriminant(), LinearDiscriminantAnalysis())
+    )
+    assert ours > peer
 
 
 @pytest.mark.parametrize("structure", ["full", "tied"])

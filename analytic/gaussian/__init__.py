@@ -16,12 +16,14 @@ See Murphy, "Conjugate Bayesian analysis of the Gaussian distribution" (2007).
 
 from bayeszoo.analytic.gaussian.conjugate import draw, log_evidence, maximum_likelihood, mean, mode, update
 from bayeszoo.analytic.gaussian.marginals import reference
+from bayeszoo.analytic.gaussian.matching import matched
 from bayeszoo.analytic.gaussian.predictive import Predictive, predictive
 
 __all__ = [
     "Predictive",
     "draw",
     "log_evidence",
+    "matched",
     "maximum_likelihood",
     "mean",
     "mode",

@@ -6,9 +6,9 @@ Estimates and draws are {"mu": (G, D), "cov": shaped like the prior's scale}, wi
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import multigammaln
 
 from bayeszoo.core.gaussian import GaussianPrior, Moments, from_blocks
+from bayeszoo.core.gaussian.prior import log_wishart_constant
 from bayeszoo.core.matrices import log_det, outer
 from bayeszoo.core.records import Array, Draws
 
@@ -33,11 +33,6 @@ def update(prior: GaussianPrior, data: Moments) -> GaussianPrior:
     )
 
 
-def _log_wishart_constant(family: GaussianPrior) -> float:
-    nu, d = family.nu[:, None], family.width
-    return float(np.sum(multigammaln(nu / 2, d) + nu / 2 * (d * np.log(2) - log_det(family.blocks))))
-
-
 def log_evidence(prior: GaussianPrior, data: Moments) -> float:
     """The prior must be proper."""
     posterior = update(prior, data)
@@ -47,7 +42,8 @@ def log_evidence(prior: GaussianPrior, data: Moments) -> float:
         * np.sum(np.log(prior.kappa / posterior.kappa) - data.count * np.log(2 * np.pi))
     )
     if not prior.known:
-        return float(means) + _log_wishart_constant(posterior) - _log_wishart_constant(prior)
+        after, before = (log_wishart_constant(family.nu, family.blocks) for family in (posterior, prior))
+        return float(means + np.sum(after - before))
     misfit = np.linalg.trace(np.linalg.solve(prior.blocks, _misfit(prior, data)))
     return float(means - np.sum(prior.pooled(data)[0][:, None] * log_det(prior.blocks) + misfit) / 2)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeszoo.analytic import gaussian
-from bayeszoo.analytic.gaussian_discriminant import covariance_of, log_densities, marginal, shrinking_prior
+from bayeszoo.analytic.gaussian_discriminant import covariance_of, log_densities, marginal
 from bayeszoo.analytic.supervised import Parts
 from bayeszoo.core import gaussian as shared
 from bayeszoo.core import options
@@ -17,7 +17,7 @@ from bayeszoo.core.options import Seed
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import GAUSSIAN, Table
 from bayeszoo.estimators.base import Description, Example
-from bayeszoo.estimators.gaussian import chosen_prior, covariance_dims, prior_in_words
+from bayeszoo.estimators.gaussian import base_prior, chosen_prior, covariance_dims, prior_in_words
 from bayeszoo.estimators.rows import Encoded
 from bayeszoo.estimators.supervised.generative import GenerativeClassifier
 
@@ -93,11 +93,8 @@ class GaussianDiscriminant(GenerativeClassifier):
         if not (columns := self.schema_.named("numbers")):
             return {}
         self.coords_ = self.coords_ | {"column": columns}
-        moments, varies = self._parts[GAUSSIAN], self.tally_.statistics.extremes.varies
-        weak = shared.default_prior(moments, self.covariance_type)
-        if self.prior is None:
-            return {GAUSSIAN: shrinking_prior(weak, moments, np.flatnonzero(varies))}
-        return {GAUSSIAN: chosen_prior(self.prior, weak)}
+        base = base_prior(self.prior, for_classes=True)(self._parts[GAUSSIAN], self.covariance_type)
+        return {GAUSSIAN: chosen_prior(self.prior, base)}
 
     def _column_variables(self) -> dict[str, tuple[str, ...]]:
         if GAUSSIAN not in self.prior_:

@@ -19,7 +19,7 @@ from bayeszoo.core.options import Seed
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import GAUSSIAN, Extremes, Table
 from bayeszoo.estimators.base import Description, Example
-from bayeszoo.estimators.gaussian import chosen_prior, prior_in_words
+from bayeszoo.estimators.gaussian import base_prior, chosen_prior, prior_in_words
 from bayeszoo.estimators.grouped import in_words
 from bayeszoo.estimators.inputs import Batch, as_label
 from bayeszoo.estimators.rows import Encoded
@@ -171,7 +171,8 @@ class NaiveBayes(GenerativeClassifier):
                 shape = classes, columns
                 cells = {k: options.numbers(f"prior[{k!r}]", v, shape).ravel() for k, v in chosen.items()}
                 chosen = {k: v[:, None] if k in ("mean", "scale") else v for k, v in cells.items()}
-            priors[GAUSSIAN] = chosen_prior(chosen, shared.default_prior(self._parts[GAUSSIAN], classes))
+            base = shared.column_priors(self._parts[GAUSSIAN], classes, base_prior(chosen))
+            priors[GAUSSIAN] = chosen_prior(chosen, base)
         if (totals := self._parts["rate"]).count.size:
             rates = [
                 default_rate(Events(*pair), np.ones(classes))
@@ -281,19 +282,21 @@ class NaiveBayes(GenerativeClassifier):
         return super()._row_constants(table) if table.words is None else shared.log_orderings(table.words)
 
     def _new_columns(self, label: Array, rng: np.random.Generator) -> dict[Any, Any]:
-        columns, means = super()._new_columns(label, rng), self._posterior_mean()
-        if "p" in self.prior_:
-            high = rng.random((len(label), self.binary_.sum())) < means["p"][label, :, 1]
+        columns, posterior = super()._new_columns(label, rng), self._fitted()
+        if "p" in posterior:
+            high = (
+                rng.random((len(label), self.binary_.sum()))
+                < dirichlet_multinomial.mean(posterior["p"])[label, :, 1]
+            )
             values = np.where(high, self._extremes.high, self._extremes.low)
             columns |= dict(zip(self.coords_["binary_column"], values.T, strict=True))
-        if "rate" in self.prior_:
-            rates = self._part_draws("rate", len(label), rng)["rate"][np.arange(len(label)), label]
+        if "rate" in posterior:
+            rates = rng.gamma(posterior["rate"].shape[label], 1 / posterior["rate"].rate[label])
             columns |= dict(zip(self.coords_["count_column"], rng.poisson(rates).T, strict=True))
-        if "word_p" in self.prior_:
+        if "word_p" in posterior:
             # The model takes a document's length as given, so new ones get the average.
-            totals = self.tally_.statistics
-            words = rng.multinomial(
-                round(totals.words.counts.sum() / totals.rows.sum()), means["word_p"][label]
-            )
+            totals, own = self.tally_.statistics, Dirichlet(posterior["word_p"].concentration[label])
+            length = round(totals.words.counts.sum() / totals.rows.sum())
+            words = rng.multinomial(length, dirichlet_multinomial.draw(own, rng, 1)[0])
             columns |= dict(zip(self.coords_["word"], words.T, strict=True))
         return columns

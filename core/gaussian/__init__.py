@@ -25,6 +25,7 @@ from bayeszoo.core.gaussian.prior import (
     override,
     to_blocks,
 )
+from bayeszoo.core.gaussian.weak import weak_prior
 
 __all__ = [
     "COVARIANCE_TYPES",
@@ -37,4 +38,5 @@ __all__ = [
     "override",
     "statistics",
     "to_blocks",
+    "weak_prior",
 ]

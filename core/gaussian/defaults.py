@@ -1,83 +1,152 @@
-"""The default prior, scaled from the statistics."""
+"""The default prior: the weak one, with imagined rows that keep a small sample from overconfidence.
+
+Two things go wrong under the weak prior. Its degrees of freedom outnumber the one row in its scale, so predictive
+intervals are too narrow. And with about as many rows as columns, a scatter matrix is thin in some directions by
+chance alone, which it believes. Rows with the data's own spread mend the first, and uncorrelated rows the second.
+"""
 
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import betaincinv, gammaln
 
 from bayeszoo.core.gaussian.moments import Moments
-from bayeszoo.core.gaussian.prior import GaussianPrior, flat_prior, has_correlations, with_scale
+from bayeszoo.core.gaussian.prior import GaussianPrior, log_wishart_constant
+from bayeszoo.core.gaussian.weak import ROUNDING, inflation, weak_prior
 from bayeszoo.core.matrices import diagonal, outer
 from bayeszoo.core.records import Array
 
-_RIDGE, _ROUNDING = 1e-10, 1e-13
+#: How often chance alone may pass for a dependence among the columns.
+_CHANCE = 0.01
+#: The rows that the weak prior's degrees of freedom have room for, beyond the one in its scale.
+_ROOM = 3
 
 
-def _inflation(correlation: Array, varies: Array) -> Array:
-    """Each column's variance over what the other columns leave of it, (H, D).
+def _freedom(prior: GaussianPrior, moments: Moments) -> Array:
+    """The degrees of freedom of each block's scatter, shaped like nu."""
+    return prior.pooled(replace(moments, count=np.maximum(moments.count - 1, 0)))[0]
 
-    An exact dependence, as among a full set of indicators, says nothing of the noise and is left out. The
-    pseudo-inverse does that without favouring any order of the columns.
+
+def _allowance(freedom: Array) -> Array:
+    """A variance from f degrees of freedom, times 1 + 2 / f, gives a normal 90% interval the width of Student's.
+
+    Other groups lend up to two degrees, as they do in the weak prior.
     """
-    inflation = diagonal(np.linalg.inv(correlation + _RIDGE * np.eye(varies.shape[1]))).copy()
-    for h in np.flatnonzero((inflation * varies).sum(axis=1) > 0.5 / _RIDGE):
-        sizes, directions = np.linalg.eigh(correlation[h])
-        real = sizes > _ROUNDING * sizes[-1]
-        inflation[h] = np.maximum(directions[:, real] ** 2 @ (1 / (sizes[real] + _RIDGE)), 1.0)
-    return inflation
+    return 1 + 2 / np.maximum(np.minimum(freedom + 2, freedom.sum()), 1)
 
 
-def _noise(scatter: Array, freedom: Array) -> Array:
-    """Each column's variance (H, D), from scatters with `freedom` (H,) degrees of freedom; 0 if unknown.
+def _filled(prior: GaussianPrior, moments: Moments) -> GaussianPrior:
+    """Add the data's own covariance until the scale has a row for each of the predictive's degrees of freedom."""
+    (seen, scatter), freedom = prior.pooled(moments), _freedom(prior, moments)
+    wanted = ((prior.nu - prior.width + 1 + seen - freedom) * _allowance(freedom))[:, None, None]
+    own = scatter / np.maximum(freedom, 1)[:, None, None, None]
+    if prior.width == 1:  # A variance from very few rows leans on the other groups'.
+        own = prior.blocks * (own / prior.blocks) ** (freedom / (freedom + 2))[:, None, None, None]
+        return prior.with_blocks(prior.blocks + (wanted[..., None] - 1) * own)
+    with np.errstate(divide="ignore", over="ignore"):
+        held = np.maximum(diagonal(prior.blocks) / diagonal(own), 1)
+    return prior.with_blocks(prior.blocks + outer(np.sqrt(np.maximum(wanted - held, 0))) * own)
 
-    Given matrices, and rows enough, it is the variance left after regressing the column on the others.
+
+def _unexplained(scatter: Array, freedom: Array) -> Array:
+    """The share (H, D) of each column's variance that the others may leave: 1 unless they explain more than chance.
+
+    Under independence, the share that a regression leaves is Beta distributed. One on the best single partner needs
+    few rows, and one on all columns more rows than columns. An exact dependence is ignored, as in the weak prior.
     """
-    squares = diagonal(scatter) if scatter.ndim == 3 else scatter
-    variance = squares / np.maximum(freedom, 1)[:, None]
-    if scatter.ndim == 2:
-        return variance
-    spare = freedom - squares.shape[1] + 1
-    enough = spare >= 2
-    correlation = scatter[enough] / outer(np.sqrt(np.where(squares > 0, squares, 1.0)[enough]))
-    variance[enough] = squares[enough] / _inflation(correlation, squares[enough] > 0) / spare[enough, None]
-    return variance
+    d, varies, f = scatter.shape[-1], diagonal(scatter) > 0, freedom[:, None]
+    correlation = scatter / outer(np.sqrt(np.where(varies, diagonal(scatter), 1.0)))
+    left = 1 - correlation**2
+    left = np.where(left > ROUNDING, left, 1.0).min(axis=-1)
+    with np.errstate(all="ignore"):  # Too few rows give NaN, which fmin passes over.
+        bound = left / betaincinv((f - 1) / 2, 0.5, 2 * _CHANCE / (d * (d - 1)))
+        # The square falls to the share itself once a partner is far beyond chance.
+        share, enough = np.fmin(np.maximum(bound**2, left), 1), freedom >= d
+        by_chance = betaincinv((f[enough] - d + 1) / 2, (d - 1) / 2, _CHANCE / d)
+        share[enough] = np.fmin(share[enough], 1 / inflation(correlation[enough], varies[enough]) / by_chance)
+    return np.where(varies, share, 1)
 
 
-def default_prior(moments: Moments, covariance_type: str, variance: object = None) -> GaussianPrior:
-    """A weak prior in the data's own units, given the known `variance` if there is one.
+def _thinned(scatter: Array, freedom: Array, noise: Array) -> Array:
+    """The noise (H, D) as matrices, less what would fill a direction of the scatter that is too thin for chance.
 
-    nu = d + 2 makes `scale` the prior mean of cov, with the weight of one row. The scale is diagonal and
-    follows the noise: each column's variance within groups, given the other columns where the structure has
-    correlations. A group's own noise outweighs the pooled noise once it has a few rows. A column without
-    spread within groups takes its overall variance, else (1e-3 of its value) squared, else 1.
-    The means are centred on the overall mean, with a hundredth of a row's weight, less for a distant group.
+    Where one column is nearly the sum of many, the noise of each would add up there. By chance, a Wishart's least
+    eigenvalue is below x^2 / f with a probability under x^s / s!, where s = f - D + 1 must be 1 or more.
     """
-    groups, columns = moments.mean.shape
-    rows = max(moments.count.sum(), 1e-300)
-    first = moments.mean[np.argmax(moments.count)] if groups else np.zeros(columns)
-    centre = first + moments.count @ (moments.mean - first) / rows
-    gaps = (moments.mean - centre) ** 2
-    overall = (moments.squares.sum(axis=0) + moments.count @ gaps) / rows
-    fallback = np.where(overall > 0, overall, np.where(centre != 0, (1e-3 * centre) ** 2, 1.0))
-
-    freedom = np.maximum(moments.count - 1, 0)
-    scatter = moments.scatter if has_correlations(covariance_type) else moments.squares
-    if covariance_type == "spherical":
-        scatter, fallback = scatter.mean(axis=1, keepdims=True), fallback.mean(keepdims=True)
-    noise = _noise(scatter.sum(axis=0, keepdims=True), freedom.sum(keepdims=True))
-    noise = np.where(noise > 0, noise, fallback)
-    if covariance_type != "tied":
-        own = _noise(scatter, freedom)
-        noise = noise * np.where(own > 0, own / noise, 1.0) ** (freedom / (freedom + 2))[:, None]
-
-    prior = flat_prior(covariance_type, groups, columns)
-    prior = prior.with_blocks(prior.pieces(noise)[..., None] * np.eye(prior.width))
-    if variance is not None:
-        prior = replace(with_scale(prior, variance, "variance"), known=True)
-        noise = prior.diagonals
-    distance = (np.where(moments.count[:, None] > 0, gaps, overall) / noise).mean(axis=1)
-    return replace(
-        prior,
-        mean=np.tile(centre, (groups, 1)),
-        kappa=0.01 / (1 + distance),
-        nu=np.full_like(prior.nu, prior.width + 2),
+    unit, f = outer(np.sqrt(noise)), freedom[:, None]
+    sizes, directions = np.linalg.eigh(scatter / f[..., None] / unit)
+    spare = f - noise.shape[1] + 1
+    least = np.exp(2 / spare * (np.log(_CHANCE) + gammaln(spare + 1))) / f**2
+    kept = np.where(
+        sizes > ROUNDING * sizes[:, -1:], np.minimum(np.maximum((sizes / least) ** 2, sizes), 1), 1
     )
+    return unit * ((directions * kept[:, None]) @ directions.mT)
+
+
+def _shrinking(weak: GaussianPrior, moments: Moments, varies: Array, for_classes: bool) -> GaussianPrior:
+    """For a structure with correlations. Only the columns that vary, given by position, have a say."""
+    (seen, scatter), freedom, d = weak.pooled(moments), _freedom(weak, moments), len(varies)
+    scatter = scatter[..., varies[:, None], varies]
+
+    def evidence(prior: GaussianPrior, joint: bool = True) -> Array:
+        """Of each block or of its columns one by one, without the terms that all these priors share."""
+        nu, scale, added = prior.nu - prior.width + d, prior.blocks[..., varies[:, None], varies], scatter
+        if not joint:
+            nu, scale, added = nu - d + 1, *(diagonal(a)[:, 0, :, None, None] for a in (scale, added))
+        return log_wishart_constant(nu + seen, scale + added) - log_wishart_constant(nu, scale)
+
+    def uncorrelated(variances: Array) -> GaussianPrior:
+        return weak.with_blocks(variances[:, None, :, None] * np.eye(weak.width))
+
+    variances = weak_prior(moments, "diag").scale
+    if weak.covariance_type == "tied":
+        variances = np.average(variances, 0, np.maximum(moments.count - 1, 1e-9), keepdims=True)
+    noise = variances.copy()
+    noise[:, varies] *= _unexplained(scatter[:, 0], freedom)
+
+    target, enough = uncorrelated(noise).blocks, np.flatnonzero(freedom >= d)
+    target[:, 0][np.ix_(enough, varies, varies)] = _thinned(
+        scatter[enough, 0], freedom[enough], noise[np.ix_(enough, varies)]
+    )
+    single = uncorrelated(np.minimum(weak.diagonals, noise)).blocks
+
+    def with_rows(rows: Array) -> GaussianPrior:
+        each = rows[:, None, None, None]
+        return replace(weak, nu=weak.nu + np.maximum(rows - 1, 0)).with_blocks(
+            np.where(each > 1, each * target, single)
+        )
+
+    # Uncorrelated rows also narrow the variances' posterior, so they stay well below the real ones in number.
+    # Classes are predicted better by ten times as many. Either way they vanish from a large sample.
+    needed = 2 * d**2 / np.maximum(seen, 1)
+    most = 10 * np.minimum(needed, d) if for_classes else np.minimum(needed, seen / 2 + _ROOM)
+    choices = most / 2.0 ** np.arange(np.ceil(np.log2(max(most.max(), 1))) + 1)[:, None]
+    rows = max(choices, key=lambda rows: evidence(with_rows(rows)).sum()) if len(choices) > 1 else most
+    best = with_rows(rows)
+    roomy = replace(best, nu=np.maximum(best.nu - _ROOM, weak.nu))
+    prior = _filled(
+        roomy.with_blocks(best.blocks * np.where(rows > 1, _allowance(freedom), 1)[:, None, None, None]),
+        moments,
+    )
+
+    # A prior that is fitted to the data gains evidence by that alone, and would rank "full" first for independent
+    # columns. A vaguer prior on the means costs evidence and moves no estimate, so it takes that gain back. What
+    # remains is the evidence of "diag", times the Bayes factor for correlation under a prior that has none.
+    plain = uncorrelated(variances)
+    factor = np.maximum(*(evidence(p) - evidence(p, joint=False) for p in (best, plain)))
+    gain = evidence(prior) - evidence(_filled(plain, moments), joint=False) - factor
+    return replace(
+        prior, kappa=prior.kappa * np.exp(-np.clip(2 * gain / (weak.width * weak.sharing), 0, 100))
+    )
+
+
+def default_prior(
+    moments: Moments, covariance_type: str, variance: object = None, for_classes: bool = False
+) -> GaussianPrior:
+    """`weak_prior` with imagined rows. `for_classes` allows many more uncorrelated ones, which suits a classifier."""
+    weak, varies = weak_prior(moments, covariance_type, variance), np.flatnonzero(moments.squares.any(axis=0))
+    if weak.known:
+        return weak
+    if weak.width == 1 or len(varies) < 2:
+        return _filled(weak, moments)
+    return _shrinking(weak, moments, varies, for_classes)

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import multigammaln
 
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.gaussian.moments import Moments
-from bayeszoo.core.matrices import diagonal, is_positive_definite
+from bayeszoo.core.matrices import diagonal, is_positive_definite, log_det
 from bayeszoo.core.options import numbers
 from bayeszoo.core.records import Array, record
 
@@ -26,6 +27,12 @@ def to_blocks(covariance_type: str, cov: Array) -> Array:
 def from_blocks(covariance_type: str, blocks: Array) -> Array:
     """The inverse of `to_blocks`."""
     return np.squeeze(blocks, _BLOCK_AXES[covariance_type])
+
+
+def log_wishart_constant(nu: Array, blocks: Array) -> Array:
+    """ln of the normalising constant (H,) of the inverse-Wisharts with nu (H,) and the scales (H, B, d, d)."""
+    half, d = nu[:, None] / 2, blocks.shape[-1]
+    return np.sum(multigammaln(half, d) + half * (d * np.log(2) - log_det(blocks)), axis=1)
 
 
 @record("gaussian.prior")

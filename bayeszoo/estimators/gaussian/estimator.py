@@ -1,6 +1,7 @@
 """The `Gaussian` class."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.linalg import block_diag
 from bayeszoo.analytic import gaussian
 from bayeszoo.analytic.decision import Arms
 from bayeszoo.core import gaussian as shared
-from bayeszoo.core import options, progress
+from bayeszoo.core import options
 from bayeszoo.core.errors import InputError, listing
 from bayeszoo.core.fingerprint import fingerprint_of_columns
 from bayeszoo.core.gaussian import GaussianPrior, Moments, has_correlations, to_blocks
@@ -20,11 +21,11 @@ from bayeszoo.core.matrices import diagonal
 from bayeszoo.core.options import Seed
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
-from bayeszoo.core.threads import blocks, thread_map
+from bayeszoo.core.threads import serial_blas
 from bayeszoo.core.trace import Sampling, Trace
 from bayeszoo.estimators import inputs
 from bayeszoo.estimators.base import Description, Example
-from bayeszoo.estimators.gaussian.options import chosen_prior, covariance_dims, prior_in_words
+from bayeszoo.estimators.gaussian.options import base_prior, chosen_prior, covariance_dims, prior_in_words
 from bayeszoo.estimators.grouped import GroupedEstimator, group_count
 from bayeszoo.estimators.inputs import Batch, as_label
 from bayeszoo.estimators.labels import Coords
@@ -155,7 +156,7 @@ class Gaussian(GroupedEstimator):
 
     def _make_prior(self) -> GaussianPrior:
         return chosen_prior(
-            self.prior, shared.default_prior(self.tally_.statistics, self.covariance_type, self.variance)
+            self.prior, base_prior(self.prior)(self.tally_.statistics, self.covariance_type, self.variance)
         )
 
     def _variables(self) -> dict[str, tuple[str, ...]]:
@@ -268,22 +269,13 @@ class Gaussian(GroupedEstimator):
     def _log_likelihood(self, draws: Draws, rows: Encoded) -> Array:
         return log_likelihood(*self._parameters(draws), rows.y, rows.group)
 
-    def _averaged_log_likelihood(self, rows: Encoded) -> Array:
-        """Goes by runs of draws rather than of rows, so that each covariance is factorised once."""
-        draws = self._posterior_draws()
-        size, total = len(draws["mu"]), np.full(len(rows), -np.inf)
+    @cached_property
+    def _matched_posterior(self) -> GaussianPrior:
+        with serial_blas():
+            return gaussian.matched(self.prior_, self._posterior_draws())
 
-        def summed(run: slice) -> Array:
-            pointwise = self._log_likelihood({name: values[run] for name, values in draws.items()}, rows)
-            top = pointwise.max(axis=0)
-            return np.log(np.exp(pointwise - top).sum(axis=0)) + top
-
-        runs = blocks(size, max(500_000 // max(rows.y.size, 1), 1))
-        with progress.task("Scoring", len(runs)) as update:
-            for some in blocks(len(runs), 8):
-                total = np.logaddexp.reduce([total, *thread_map(summed, runs[some])])
-                update(some.stop)
-        return total - np.log(size)
+    def _score_rows(self, rows: Encoded) -> Array:
+        return self._log_predictive(rows)
 
     def _simulate(self, draws: Draws, rows: Encoded, rng: np.random.Generator) -> Array:
         return simulate(*self._parameters(draws), rows.group, rng)
@@ -294,7 +286,8 @@ class Gaussian(GroupedEstimator):
         return stats.t(new.freedom[rows.group, None], new.location[rows.group], scale[rows.group])
 
     def _log_predictive(self, rows: Encoded) -> Array:
-        new, result = gaussian.predictive(self._proper()), np.empty(len(rows))
+        new = gaussian.predictive(self._proper() if self.trace_ is None else self._matched_posterior)
+        result = np.empty(len(rows))
         for group, chosen in members(rows.group):
             result[chosen] = new.logpdf(rows.y[chosen], group)
         return result

@@ -1,7 +1,8 @@
 """The options `covariance_type` and `prior`, for every model with Gaussian rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,13 @@ def covariance_dims(covariance_type: str, outer: tuple[str, ...]) -> tuple[str, 
     return {"full": outer + matrix, "tied": matrix, "diag": (*outer, "column"), "spherical": outer}[
         covariance_type
     ]
+
+
+def base_prior(prior: Any, for_classes: bool = False) -> Callable[..., GaussianPrior]:
+    """What supplies all that the `prior` option leaves out. The default's nu and scale only make sense together."""
+    if prior is None or (isinstance(prior, Mapping) and not prior.keys() & {"nu", "scale"}):
+        return partial(shared.default_prior, for_classes=for_classes)
+    return shared.weak_prior
 
 
 def chosen_prior(prior: Any, default: GaussianPrior) -> GaussianPrior:

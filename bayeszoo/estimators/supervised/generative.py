@@ -1,6 +1,7 @@
 """What a generative classifier says of new rows: their class, their density, and rows of its own making."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayeszoo.analytic import dirichlet_multinomial, gaussian, supervised
 from bayeszoo.analytic.supervised import Parts
 from bayeszoo.core import options
-from bayeszoo.core.gaussian import to_blocks
-from bayeszoo.core.gaussian.rows import members, simulate
+from bayeszoo.core.gaussian.rows import members
 from bayeszoo.core.options import Seed, seed_from
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.supervised import GAUSSIAN, Table, sum_levels
@@ -21,8 +21,6 @@ from bayeszoo.estimators import labels
 from bayeszoo.estimators.layout import as_index
 from bayeszoo.estimators.rows import Encoded
 from bayeszoo.estimators.supervised.conjugate import ConjugateClassifier
-
-_DRAWS_FOR_NEW_ROWS = 1000
 
 
 def log_shares(p: Array) -> Array:
@@ -64,19 +62,20 @@ class GenerativeClassifier(ConjugateClassifier):
 
     def _shares(self) -> Draws:
         """The posterior means of the classes' and levels' shares, which are also their predictive."""
-        if self.trace_ is not None:
-            return self._posterior_mean()
         return {
-            n: dirichlet_multinomial.mean(self.solution_[n])
-            for n in self.prior_
-            if n == "class_p" or n in self._tables_of_levels
+            name: dirichlet_multinomial.mean(part)
+            for name, part in self._fitted().items()
+            if name == "class_p" or name in self._tables_of_levels
         }
 
+    @cached_property
+    def _matched_posterior(self) -> Parts:
+        with serial_blas():
+            return supervised.matched(self.prior_, self._posterior_draws())
+
     def _fitted(self) -> Parts:
-        """The posterior in closed form or, for a sampled fit, the one with the means of the draws."""
-        if self.trace_ is None:
-            return self._proper()
-        return supervised.matched(self._solve(), self._posterior_draws())
+        """What all predictions come from: the posterior in closed form, or the one that fits the draws."""
+        return self._proper() if self.trace_ is None else self._matched_posterior
 
     def _scorer(self) -> Callable[[Table], Array]:
         """ln p(x, class | data)."""
@@ -119,38 +118,13 @@ class GenerativeClassifier(ConjugateClassifier):
             columns[name] = pd.Categorical.from_codes(codes, as_index(self.coords_[dim]))
         if GAUSSIAN in self.prior_:
             values = np.empty((len(label), len(self.coords_["column"])))
-            draw = self._exact_reals(rng) if self.trace_ is None else self._drawn_reals(rng)
+            predictive = gaussian.predictive(self._fitted()[GAUSSIAN])
+            # Naive Bayes has a group for each column.
+            groups = np.arange(len(predictive.location)).reshape(len(self.coords_["class"]), -1)
             for k, rows in members(label):
-                values[rows] = draw(k, len(rows))
+                values[rows] = np.hstack([predictive.draw(rng, len(rows), group) for group in groups[k]])
             columns |= dict(zip(self.coords_["column"], values.T, strict=True))
         return columns
-
-    def _exact_reals(self, rng: np.random.Generator) -> Callable[[int, int], Array]:
-        """A function from a class's number and a size to that many new rows of the real columns."""
-        predictive, classes = gaussian.predictive(self._proper()[GAUSSIAN]), len(self.coords_["class"])
-        groups = np.arange(len(predictive.location)).reshape(
-            classes, -1
-        )  # Naive Bayes has one for each column.
-        return lambda k, size: np.hstack([predictive.draw(rng, size, group) for group in groups[k]])
-
-    def _drawn_reals(self, rng: np.random.Generator) -> Callable[[int, int], Array]:
-        """Like `_exact_reals`, from a sampler's draws."""
-        draws = self._posterior_draws(_DRAWS_FOR_NEW_ROWS, rng)
-        mu, cov = draws["mu"], to_blocks(self.prior_[GAUSSIAN].covariance_type, draws["cov"])
-
-        def draw(k: int, size: int) -> Array:
-            own = mu[:size, k, None], cov[:size, k % cov.shape[1], None]
-            rows = simulate(*own, np.zeros(-(-size // len(mu)), dtype=np.intp), rng)
-            return rows.reshape(-1, mu.shape[-1])[:size]
-
-        return draw
-
-    def _part_draws(self, part: str, size: int, rng: np.random.Generator) -> Draws:
-        """Draws of one part's variables, without the cost of the others."""
-        if self.trace_ is not None:
-            return self._posterior_draws(size, rng)
-        draws = supervised.reference({part: self._proper()[part]}).draw(rng, size)
-        return {name: values.reshape(size, *self._layout.shape(name)) for name, values in draws.items()}
 
     def sample(
         self, n_samples: int = 1, y: Any = None, random_state: Seed = None
