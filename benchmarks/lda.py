@@ -14,6 +14,7 @@ import re
 import warnings
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -164,6 +165,7 @@ def memory(corpus, topics, options):
 def workers(corpus, topics, options):
     """Variational EM on some copies of the corpus: two Dask workers of one thread each, against one."""
     import dask.array as da
+    from distributed import wait
     from scipy import sparse
 
     def seconds(X):
@@ -173,14 +175,17 @@ def workers(corpus, topics, options):
         with cluster(count) as client:
             client.run(warm_up, corpus)
             halves = counts.shape[0] // 2, -1
-            return seconds(da.from_array(counts, halves, asarray=False, meta=counts[:0]).persist())
+            wait(X := da.from_array(counts, halves, asarray=False, meta=counts[:0]).persist())
+            return seconds(X)
 
     warm_up(corpus)
     for copies in options.copies:
         counts = sparse.vstack([split(corpus)[0]] * copies, "csr")
         two, work = on(2, counts), f"{copies} x {corpus}, {topics} topics: two Dask workers against"
         row(f"{work} one", two, on(1, counts), "s")
-        row(f"{work} two threads in memory", two, seconds(counts), "s")
+        row(f"{work} two threads in memory", two, here := seconds(counts), "s")
+        with mock.patch("bayeszoo.core.threads.cores", lambda: 1):
+            row(f"{copies} x {corpus}: in memory, two threads against one", here, seconds(counts), "s")
 
 
 def warm_up(corpus):

@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -241,6 +242,8 @@ def workers():
     fit(X[:40_000])
     # On a cluster the fit also climbs to the maximum likelihood, which in memory waits for `point_estimates`.
     seconds = {0: timed(lambda: fit(X).point_estimates())[0]}
+    with mock.patch("bayeszoo.core.threads.cores", lambda: 1):
+        one_thread = timed(lambda: fit(X).point_estimates())[0]
     for count in (2, 1):
         with cluster(count) as client:
             fit(da.from_array(X[:40_000], (5000, -1)))  # The workers import, and load the kernels.
@@ -249,6 +252,7 @@ def workers():
             seconds[count] = timed(partial(fit, rows))[0]
     row("EM on 8,000,000 x 5 x 8, two Dask workers against one", seconds[2], seconds[1], "s")
     row("The same two workers against two threads in memory", seconds[2], seconds[0], "s")
+    row("In memory, two threads against one", seconds[0], one_thread, "s")
 
 
 if __name__ == "__main__":

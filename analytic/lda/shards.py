@@ -16,7 +16,8 @@ from scipy import sparse
 from bayeszoo.analytic.lda.steps import Corpus
 from bayeszoo.core.records import Array
 
-type Sums = tuple[Any, ...]
+#: A number, an array, or a tuple of those.
+type Sums = Any
 type Step = Callable[..., tuple[Array, Sums]]
 
 

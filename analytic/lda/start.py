@@ -81,7 +81,7 @@ def _pass(corpus: Corpus, before: Array, words: tuple[Array, Array], smoothing: 
     if before.shape == doc_counts.shape:  # Not in the first pass.
         _ahead(doc_counts.copy(), before, _OVERSHOOT, np.float32(0), doc_counts)
     expected_counts(corpus.by_word, table, mixes(doc_counts), word_counts)
-    return doc_counts, (word_counts,)
+    return doc_counts, word_counts
 
 
 def _improve(
@@ -93,7 +93,7 @@ def _improve(
     for _ in range(passes):
         words = shards.share(_word_table, counts, beta, words)
         del counts
-        counts = shards.advance(_pass, words, smoothing)[0]
+        counts = shards.advance(_pass, words, smoothing)
         done()
     return counts
 
@@ -104,7 +104,7 @@ def _gram(counts: Array) -> Array:
 
 
 def _doc_gram(corpus: Corpus, doc_counts: Array) -> tuple[Array, Sums]:
-    return doc_counts, (_gram(doc_counts),)
+    return doc_counts, _gram(doc_counts)
 
 
 def _merge(corpus: Corpus, doc_counts: Array, merge: Array) -> tuple[Array, Sums]:
@@ -120,10 +120,10 @@ def start(prior: Prior, shards: Shards, rng: np.random.Generator) -> Any:
             update(next(passes))
 
         words = _improve(shards, _seeded(shards, many, rng), many, beta, _PASSES_WITH_SPARES, done)
-        words, doc_gram = shards.fetch(words, shards.advance(_doc_gram)[0])
-        words = words.astype(np.float32)
-        labels = merged_labels(_gram(words), doc_gram, prior.topics)
+        words = shards.share(np.asarray, words, np.float32)
+        word_gram, doc_gram = shards.fetch(shards.share(_gram, words), shards.advance(_doc_gram))
+        labels = merged_labels(word_gram, doc_gram, prior.topics)
         merge = np.eye(prior.topics, dtype=np.float32)[labels]
         shards.advance(_merge, merge)
-        words = words @ merge
+        words = shards.share(np.matmul, words, merge)
         return _improve(shards, words, prior.topics, beta, _PASSES, done)

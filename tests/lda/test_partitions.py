@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from itertools import count
 
 import dask
 import dask.array as da
@@ -137,11 +138,13 @@ def test_a_cluster_gives_the_in_memory_fit(form, client):
 
 @pytest.mark.slow
 def test_a_worker_may_die_with_its_partitions_between_checkpoints(client, monkeypatch):
-    killed = []
+    killed, calls = [], count()
+    monkeypatch.setattr(partitions, "_SECONDS_A_CHECKPOINT", 0)
 
     def advance(self, *arguments, real=partitions._OnWorkers.advance):
-        # Once in the search for a start, and once in variational EM.
-        if self._passes in (17, 38):
+        # Once in the search for a start, before any checkpoint, and once in variational EM, after one.
+        if (call := next(calls)) in (17, 39):
+            assert self._passes == call % 20
             wait(self._states)
             client.wait_for_workers(2)
             (holder, *_), *_ = client.who_has(client.futures_of(self._states[0])).values()

@@ -1,5 +1,6 @@
 """A corpus whose partitions stay on Dask's workers, for variational EM."""
 
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -21,8 +22,9 @@ from bayeszoo.estimators.lda.documents import Documents
 from bayeszoo.estimators.lda.vocabulary import Census
 from bayeszoo.estimators.parts import dask_parts, tree_merge, tree_reduce
 
-#: To rebuild what a lost worker held, Dask repeats every pass since the state was last fetched.
-_PASSES_A_CHECKPOINT = 20
+#: To rebuild what a lost worker held, Dask repeats every pass since the state was last fetched. No worker works
+#: during a fetch, so the next one waits for both so many passes and so many seconds.
+_PASSES_A_CHECKPOINT, _SECONDS_A_CHECKPOINT = 20, 60.0
 
 
 def _task(function: Any, *arguments: Any) -> Any:
@@ -82,7 +84,7 @@ def _rows(corpus: Corpus, rows: Array) -> sparse.csr_array:
 
 
 def _add(first: Sums, second: Sums) -> Sums:
-    return tuple(a + b for a, b in zip(first, second, strict=True))
+    return tuple(map(_add, first, second)) if isinstance(first, tuple) else first + second
 
 
 class Partitions:
@@ -113,19 +115,20 @@ class _OnWorkers(Shards):
         self._corpora = [corpus for corpus, part in zip(corpora, lengths, strict=True) if len(part)]
         self._starts = np.cumsum([0, *filter(None, map(len, lengths))])
         self._states = [_task(np.ones, (rows, 1)) for rows in np.diff(self._starts)]
-        self._passes = 0
+        self._passes, self._fetched = 0, time.monotonic()
 
     def advance(self, step: Step, *shared: Any) -> Any:
         results = [_task(step, *part, *shared) for part in zip(self._corpora, self._states, strict=True)]
         total = tree_merge([result[1] for result in results], _add)
         total, *self._states = _persist(total, *(result[0] for result in results))
+        self._passes += 1
         return total
 
     def share(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        self._passes += 1
         (result,) = _persist(_task(function, *arguments))
-        if self._passes % _PASSES_A_CHECKPOINT == 0:
+        if self._passes >= _PASSES_A_CHECKPOINT and time.monotonic() >= self._fetched + _SECONDS_A_CHECKPOINT:
             result, *self._states = _persist(*map(_constant, _fetch([result, *self._states])))
+            self._passes, self._fetched = 0, time.monotonic()
         return result
 
     def fetch(self, *results: Any) -> tuple[Any, ...]:
