@@ -44,8 +44,8 @@ def _pick(weights: Array, distance: Array, level: float) -> int:
     best, total = 0, 0.0
     if level < 0:
         for r in range(len(distance)):
-            if distance[r] > distance[best]:
-                best = r
+            if distance[r] > total:
+                best, total = r, distance[r]
         return best
     for r in range(len(distance)):
         total += weights[r] * distance[r]
@@ -69,12 +69,10 @@ def _recentre(points: Array, weights: Array, label: Array, centres: Array) -> No
     (columns, count), size = points.shape, len(centres)
     sums, mass = np.zeros((size, columns)), np.zeros(size)
     for r in range(count):
-        mass[label[r]] += weights[r]
-    # In runs of rows, so that wide points are read along their cache lines.
-    for first in range(0, count, 8):
+        own, weight = np.uint64(label[r]), weights[r]  # Unsigned, which spares the test for a negative index.
+        mass[own] += weight
         for j in range(columns):
-            for r in range(first, min(first + 8, count)):
-                sums[label[r], j] += weights[r] * points[j, r]
+            sums[own, j] += weight * points[j, r]
     for k in range(size):
         for j in range(columns if mass[k] > 0 else 0):
             centres[k, j] = sums[k, j] / mass[k]

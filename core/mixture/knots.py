@@ -39,7 +39,7 @@ def _balls(points: Array, probes: Array, radius: Array, evidence: Array) -> None
             within[level] = 0.0 if level else -1.0  # The probe itself is no evidence.
         for r in range(count):
             power = int(np.float64(distance[r]).view(np.int64) >> 52) - 1022
-            within[min(max(power - _LOWEST, 0), _LEVELS - 1)] += 1
+            within[np.uint64(min(max(power - _LOWEST, 0), _LEVELS - 1))] += 1
         for level in range(1, _LEVELS):
             within[level] += within[level - 1]
         for level in range(widest + 1):

@@ -57,6 +57,14 @@ class Tally(NamedTuple):
 
 
 @helper
+def _buffer(count: int) -> Array:
+    """Zeros (count, _STRIDE) whose rows start on cache lines, so that no vector straddles two."""
+    room = np.zeros(count * _STRIDE + 8)
+    first = -np.intp(room.ctypes.data) % 64 // 8
+    return room[first : first + count * _STRIDE].reshape(count, _STRIDE)
+
+
+@helper
 def _subtract_half_squares(factor: Array, d: Array, z: Array, score: Array, n: int) -> None:
     """score -= |W d|^2 / 2 for n rows, four columns of W at a time. `z` is zero before and after."""
     for i in range(factor.shape[0]):
@@ -154,10 +162,10 @@ def sweep(
     weight, mean, factor = components
     size, columns, width = factor.shape
     count, first, second = np.zeros(size), np.zeros((size, columns)), np.zeros((size, columns, width))
-    x, share = np.empty((columns, _STRIDE)), np.empty((size, _STRIDE))
+    x, share = _buffer(columns), _buffer(size)
     # Three rows of zeros let the last group of four columns run over the end.
-    d = np.zeros((columns + 3, _STRIDE))
-    z, spare, density, source = np.zeros(BLOCK), np.empty(BLOCK), np.empty(BLOCK), np.empty(BLOCK, np.int64)
+    d = _buffer(columns + 3)
+    z, spare, density, source = _buffer(1)[0], _buffer(1)[0], _buffer(1)[0], np.empty(BLOCK, np.int64)
     constant = np.empty(size)
     for k in range(size):
         constant[k] = math.log(weight[k]) - columns * LOG_ROOT_TWO_PI
