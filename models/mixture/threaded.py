@@ -1,6 +1,7 @@
 """The step of a whole fit, whose chains run side by side."""
 
 from collections.abc import Iterator
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -41,24 +42,20 @@ class ThreadedChains(MixtureGibbs):
             self.setup_chain(rng, self._sampling.tune, self._sampling.draws)
             self._resume(start)
             chains.append(self._chain)
-        kept: list[list[Point]] = [[] for _ in chains]
-        factor = chains[0].components.factor
-        cost = self._cost + factor.size * factor.shape[2] + _IDLE_WORK
-
-        def advance(index: int) -> None:
-            chain = chains[index]
-            drawn = chain.draw(self._prior, min(1 + LONG_WORK // (cost * chain.sweeps), length - chain.made))
-            if chain.made > chain.tune:
-                kept[index].append(self._write(drawn))
-
+        first, kept = chains[0], {chain: list[Point]() for chain in chains}
+        cost = self._cost + first.components.factor.size * first.components.factor.shape[2] + _IDLE_WORK
         # A long sweep has threads of its own, and may keep more cores busy than the chains would.
-        threads = min(len(chunks(self._rows, chains[0].components)), cores())
-        while behind := [index for index, chain in enumerate(chains) if chain.made < length]:
-            overlap = cost <= LONG_WORK and len(behind) >= threads
-            list((thread_map if overlap else map)(advance, behind))
-            self._on_draws(sum(chain.made for chain in chains))
+        overlap = cost <= LONG_WORK and len(chains) >= min(len(chunks(self._rows, first.components)), cores())
+        while first.made < length:
+            queue = sorted(chains, key=lambda chain: -chain.sweeps)  # The slowest chain must never wait.
+            count = min(1 + LONG_WORK // (cost * queue[0].sweeps), length - first.made)
+            draw = methodcaller("draw", self._prior, count)
+            for chain, drawn in zip(queue, (thread_map if overlap else map)(draw, queue), strict=True):
+                if chain.made > chain.tune:
+                    kept[chain].append(self._write(drawn))
+            self._on_draws(first.made * len(chains))
         for chain in chains:
-            for batch in kept.pop(0):
+            for batch in kept.pop(chain):
                 for values in zip(*batch.values(), strict=True):
                     yield start | dict(zip(batch, values, strict=True)), [{"sweeps": chain.sweeps}]
 
