@@ -1,6 +1,6 @@
 """Data larger than memory, and more than one worker.
 
-    python -m benchmarks.scale [streaming] [noise] [command] [workers] [text]
+    python -m benchmarks.scale [streaming] [noise] [formula] [command] [workers] [text]
 
 The first run writes 100 million rows, 0.6 GB and for `noise` 1.5 GB, to the system's temporary directory. Linux only.
 """
@@ -29,7 +29,9 @@ FITS = {
     "Gaussian by site": {"X": ["price", "age"], "groups": "site"},
     "LinearRegression on site": {"X": ["price", "age", "site"], "y": "spend"},
     "NaiveBayes": {"X": ["price", "age"], "y": "site"},
+    "LinearRegression with a formula": {"X": ["price", "age", "site"], "y": "spend"},
 }
+FORMULAS = {"LinearRegression with a formula": "center(price) + log(age) + site"}
 
 
 def visits(seed: int, rows: int) -> pa.Table:
@@ -70,7 +72,8 @@ def used(plan: dict) -> list[str]:
 
 
 def fit(name: str, source: Any) -> None:
-    getattr(bz, name.split()[0])().fit(**{key: source[value] for key, value in FITS[name].items()})
+    model = getattr(bz, name.split()[0])(**{"formula": FORMULAS[name]} if name in FORMULAS else {})
+    model.fit(**{key: source[value] for key, value in FITS[name].items()})
 
 
 def fit_and_reads(name: str, folder: Path) -> dict[str, float]:
@@ -105,12 +108,17 @@ def _against_reads(folder: Path, names: list[str]) -> None:
 
 def streaming() -> None:
     """Exact fits under the cap, and their time against that of reading."""
-    _against_reads(data(), list(FITS))
+    _against_reads(data(), [name for name in FITS if name not in FORMULAS])
 
 
 def noise() -> None:
     """Likewise, on the data that is quickest to read."""
     _against_reads(data(floats), ["Gaussian", "LinearRegression"])
+
+
+def formula() -> None:
+    """Likewise, with a formula that takes two passes."""
+    _against_reads(data(), list(FORMULAS))
 
 
 def command() -> None:
@@ -153,4 +161,4 @@ def text() -> None:
 
 
 if __name__ == "__main__":
-    main(streaming, noise, command, workers, text)
+    main(streaming, noise, formula, command, workers, text)

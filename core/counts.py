@@ -12,6 +12,20 @@ from bayeszoo.core.records import Array, read_only, record
 _LOG_FACTORIALS = gammaln(np.arange(1.0, 4097.0))
 
 
+@njit(cache=True, nogil=True)
+def _look_up(table: Array, places: Array, found: Array) -> None:
+    for i in range(len(places)):
+        found[i] = table[places[i]]
+
+
+def look_up(table: Array, places: Array) -> Array:
+    """`table[places]` for places that are known to be in range. On a long column a kernel is three times as fast."""
+    if places.ndim > 1 or len(places) < 2**17:
+        return table[places]
+    _look_up(read_only(table), read_only(places), found := np.empty(len(places), table.dtype))
+    return found
+
+
 def log_factorial(counts: Array) -> Array:
     """ln n! for whole numbers. Looking up small ones is ten times faster than computing them."""
     if counts.max(initial=0) < len(_LOG_FACTORIALS):
@@ -30,8 +44,20 @@ def log_orderings(table: Array) -> Array:
     return log_factorial(table.sum(axis=1)) - log_factorial(table).sum(axis=1)
 
 
-def _totals(values: Array, group: Array, groups: int) -> Array:
-    return values.sum(keepdims=True) if groups == 1 else np.bincount(group, values, groups).astype(float)
+@njit(cache=True, nogil=True)
+def _add_up(values: Array, group: Array, found: Array) -> None:
+    for i in range(len(values)):
+        found[np.uintp(group[i])] += values[i]
+
+
+def totals_of(values: Array, group: Array, groups: int) -> Array:
+    """The sum (G,) of each group's values. `np.bincount` takes twice as long, and holds up other threads."""
+    if groups == 1:
+        return values.sum(keepdims=True)
+    _add_up(
+        read_only(np.asarray(values, float)), read_only(np.asarray(group, np.intp)), found := np.zeros(groups)
+    )
+    return found
 
 
 @record("counts.categories")
@@ -52,13 +78,13 @@ class Counts:
 
 def count_labels(category: Array, categories: int, group: Array, groups: int, weight: Array) -> Counts:
     """From one category number a row."""
-    cells = _totals(weight, group * categories + category, groups * categories)
+    cells = totals_of(weight, group * categories + category, groups * categories)
     return Counts(cells.reshape(groups, categories))
 
 
 def count_table(table: Array, group: Array, groups: int, weight: Array) -> Counts:
     """From rows of counts (n, K)."""
-    cells = [_totals(weight * column, group, groups) for column in table.T]
+    cells = [totals_of(weight * column, group, groups) for column in table.T]
     return Counts(np.stack(cells, axis=1), float(np.sum(weight * log_orderings(table))))
 
 

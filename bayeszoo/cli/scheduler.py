@@ -57,7 +57,7 @@ def scheduled(scheduler: str | None) -> AbstractContextManager[Any]:
 
 
 def _partition(run: Run, types: dict[str, str]) -> pd.DataFrame:
-    return pd.concat(run()).astype(types)
+    return pd.concat(chunk.frame() for chunk in run()).astype(types)
 
 
 def as_dask(table: Table, columns: list[str]) -> Any:

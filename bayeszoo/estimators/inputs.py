@@ -129,18 +129,6 @@ class Batch:
             )
         return frame[list(columns)]
 
-    def plain_columns(self, *names: str) -> list[Array] | None:
-        """The unchecked floats (n,) of each column, if there are only these arguments, and a few columns of numbers."""
-        if self.tables.keys() != set(names):
-            return None
-        tables = [self.tables[name] for name in names]
-        columns = [c for t in tables for c in ([t] if t.ndim == 1 else (c for _, c in t.items()))]
-        if len(columns) > NARROW or not all(
-            isinstance(c.dtype, np.dtype) and c.dtype.kind in "biuf" for c in columns
-        ):
-            return None
-        return [column.to_numpy(dtype=float) for column in columns]
-
     def names(self) -> dict[str, tuple[Hashable, ...]]:
         """The names of the columns behind each argument, where they have names."""
         found = {
@@ -174,6 +162,13 @@ class Batch:
             advice = " Fill it in, or use missing='drop' to leave such rows out." if missing else ""
             raise InputError(f"{_first_cell(self.tables[name], gaps, name)[0]} is missing (NaN).{advice}")
         return self
+
+
+def columns_at(frame: pd.DataFrame, places: Sequence[int] | Array) -> pd.DataFrame:
+    """Columns by position. A run of them is a view, where `iloc` would copy it."""
+    start = int(places[0]) if len(places) else 0
+    in_a_run = np.array_equal(places, np.arange(start, start + len(places)))
+    return frame.iloc[:, slice(start, start + len(places)) if in_a_run else places]
 
 
 def _is_narrow(table: Any) -> bool:

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeszoo.core.counts import look_up
 from bayeszoo.core.errors import InputError, nearest
 from bayeszoo.core.options import require_cells
 from bayeszoo.core.records import Array
 from bayeszoo.estimators.inputs import as_label, refuse
+from bayeszoo.io.table.spellings import numbered
 
 #: Text, whole numbers, floats or booleans.
 type Labels = tuple[Any, ...]
@@ -33,6 +35,13 @@ def positions(labels: Iterable[Any], among: Labels) -> Array:
     return np.fromiter((place.get(label, -1) for label in labels), dtype=np.intp)
 
 
+def renumbered(codes: Array, places: Array, dtype: type = np.intp) -> Array:
+    """`places[codes]`, where a gap stays -1. If no number changes, these may be the codes themselves."""
+    if np.array_equal(places, np.arange(len(places))):
+        return codes.astype(dtype, copy=False)
+    return look_up(np.append(places, -1).astype(dtype), codes)
+
+
 def used(codes: Array, labels: Labels, kept: Sequence[int] = ()) -> tuple[Array, Labels]:
     """Label numbers (-1 for a gap) and labels, without the labels that no row has, unless those are `kept`."""
     seen = np.zeros(len(labels) + 1, dtype=bool)
@@ -41,17 +50,34 @@ def used(codes: Array, labels: Labels, kept: Sequence[int] = ()) -> tuple[Array,
         seen[some] = True
         if seen[:-1].all():
             return codes, labels
-    return np.append(seen[:-1].cumsum() - 1, -1)[codes], tuple(compress(labels, seen))
+    return renumbered(codes, seen[:-1].cumsum() - 1), tuple(compress(labels, seen))
 
 
-def _factorised(column: pd.Series) -> tuple[Array, pd.Index]:
+def _listed(found: pd.Index) -> list[Any]:
+    plain = found.dtype.kind in "biu" or isinstance(found.dtype, pd.StringDtype)
+    return found.tolist() if plain else [as_label(label) for label in found.tolist()]
+
+
+def _from_dictionary(column: Any) -> tuple[Array, Labels]:
+    cells = numbered(column)
+    codes = (cells.indices.fill_null(-1) if cells.null_count else cells.indices).to_numpy()
+    return used(codes, tuple(map(as_label, cells.dictionary.to_pylist())))
+
+
+def _factorised(column: pd.Series) -> tuple[Array, Sequence[Any]]:
     """`pd.factorize`. Text that Arrow has numbered already, as Parquet stores it, is not hashed again."""
-    if not str(column.dtype).startswith("dictionary"):
-        return pd.factorize(column)
-    cells = column.array.__arrow_array__().combine_chunks()
-    codes = (cells.indices.fill_null(-1) if cells.null_count else cells.indices).to_numpy().astype(np.intp)
-    codes, found = used(codes, tuple(cells.dictionary.to_pylist()))
-    return codes, pd.Index(found)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.codes.to_numpy(), _listed(column.cat.categories)
+    if str(column.dtype).startswith("dictionary"):
+        return _from_dictionary(column.array.__arrow_array__())
+    codes, found = pd.factorize(column)
+    return codes, _listed(found)
+
+
+def encode_arrow(column: Any) -> tuple[Array, Labels]:
+    """`encode` for an Arrow column."""
+    codes, seen = _from_dictionary(column)
+    return renumbered(codes, positions(seen, labels := ordered(set(seen)))), labels
 
 
 def encode(column: pd.Series, name: str, known: Labels | None = None) -> tuple[Array, Labels]:
@@ -60,15 +86,13 @@ def encode(column: pd.Series, name: str, known: Labels | None = None) -> tuple[A
     With `known` labels, any other is an error.
     """
     declared = isinstance(column.dtype, pd.CategoricalDtype)
-    codes, found = (column.cat.codes.to_numpy(), column.cat.categories) if declared else _factorised(column)
-    plain = found.dtype.kind in "biu" or isinstance(found.dtype, pd.StringDtype)
-    seen = found.tolist() if plain else [as_label(label) for label in found.tolist()]
+    codes, seen = _factorised(column)
     labels = known if known is not None else tuple(seen) if declared else ordered(set(seen))
     places = positions(seen, labels)
     if known is not None and (places < 0).any():  # A file's 1 and 2 are numbers, though the fit's held "3+".
         places = np.where(places < 0, positions(map(str, seen), tuple(map(str, known))), places)
-    numbers = np.append(places, -1)[codes]
-    if known is not None and (unseen := (numbers < 0) & (codes >= 0)).any():
+    numbers = renumbered(codes, places)
+    if known is not None and (places < 0).any() and (unseen := (numbers < 0) & (codes >= 0)).any():
         advice = nearest(seen[codes[np.argmax(unseen)]], known).removesuffix(".")
         refuse(column, unseen, name, f"the fit had no such label. {advice}")
     return numbers, labels

@@ -25,13 +25,13 @@ from bayeszoo.core.reference import Reference
 from bayeszoo.core.supervised import Table
 from bayeszoo.core.threads import blocks, serial_blas
 from bayeszoo.core.trace import Sampling, Trace, require_draws
-from bayeszoo.estimators import inputs
+from bayeszoo.estimators import bare, inputs
 from bayeszoo.estimators.base import Description, Example
 from bayeszoo.estimators.design.base import Regression
-from bayeszoo.estimators.design.matrix import factor_of, require_width
+from bayeszoo.estimators.design.matrix import factor_by_level, factor_of, require_width
 from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords
-from bayeszoo.estimators.parts import Arguments, dask_parts, file_parts, fold
+from bayeszoo.estimators.parts import Arguments, Piece, dask_parts, file_parts, fold
 from bayeszoo.estimators.rows import Encoded
 from bayeszoo.estimators.statistics import StatisticsEstimator, Tally
 
@@ -52,6 +52,8 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
         matrix), intercept_mean, intercept_variance, and the shape and scale of sigma^2's inverse-gamma. With
         unknown noise those variances are multiples of sigma^2. An infinite variance is flat.
     """
+
+    _bare_arguments = ("X", "y")
 
     def __init__(
         self,
@@ -113,13 +115,14 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
         source, survey = self.__dict__.pop("_source", None), Survey(draft, self._typed)
         if source is None or survey.needless(rows):
             return draft, rows
+
+        def look(part: Piece | Arguments) -> Any:
+            arguments = part.arguments() if isinstance(part, Piece) else part
+            return survey.of(self._complete(self._batch_of(arguments)))
+
+        parts = file_parts(source) or dask_parts(source) or []
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # The next pass repeats them.
-            found = fold(
-                lambda part: survey.of(self._complete(self._batch_of(part))),
-                survey.merge,
-                file_parts(source) or dask_parts(source) or [],
-                "Reading levels and ranges",
-            )
+            found = fold(look, survey.merge, parts, "Reading levels and ranges")
         return (draft, rows) if found is None else (survey.informed(found), found.rows)
 
     def _tally(self, batch: Batch, known: Coords) -> Tally:
@@ -143,11 +146,18 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
         runs = self.schema_.level_slices(rows.coords) if self.formula_ is None else []
         return factor_of(rows.given, runs, rows.y, rows.weight)
 
-    def _shortcut(self, batch: Batch, before: Tally) -> tuple[Factor, float] | None:
-        if self.formula_ or self.schema_.level_dims or not (columns := batch.plain_columns("X", "y")):
+    def _from_columns(self, columns: bare.Columns, length: int, before: Tally) -> Tally | None:
+        X, schema = columns["X"], self.schema_
+        if tuple(X) != schema.names:
             return None
-        found = Factor.from_moments(of_columns(columns))
-        return None if found is None else (found, fingerprint_of_columns(columns[-1:]))
+        values = bare.floats([*map(X.get, schema.named("numbers")), *columns["y"].values()])
+        level = bare.encode(*map(X.get, schema.named("codes"))) if schema.level_dims else (None, ())
+        if not (values and level):
+            return None
+        require_width(len(values) - 1, schema, coords := dict.fromkeys(schema.level_dims, level[1]))
+        sums = of_columns(values, group=level[0], groups=len(level[1]) or 1)
+        found = factor_by_level(sums) if coords else Factor.from_moments(sums)
+        return None if found is None else Tally(found, coords, length, 0, fingerprint_of_columns(values[-1:]))
 
     def _columns_among(self, statistics: Factor, old: Coords, new: Coords) -> Array:
         """Where the numbers, the new levels and y are in statistics with the old levels, or -1."""

@@ -3,19 +3,25 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayeszoo.core import progress
 from bayeszoo.core.errors import InputError
+from bayeszoo.core.gaussian.moments import NARROW
 from bayeszoo.core.threads import awaited, cores
+from bayeszoo.estimators.bare import Columns
+from bayeszoo.estimators.inputs import columns_at
+from bayeszoo.io.table.parquet import Chunk
 from bayeszoo.io.table.selection import Selection
 
 type Arguments = dict[str, Any]
-#: A file's runs of chunks, or a list of Dask's delayed partitions.
-type Parts = Iterator[Iterator[Arguments]] | list[Any]
+#: A file's runs of pieces, or a list of Dask's delayed partitions.
+type Parts = Iterator[Iterator["Piece"]] | list[Any]
 
 #: Each thread holds a chunk and its temporary arrays, so this bounds the memory on a large machine.
 _MOST_READERS = 8
@@ -39,12 +45,38 @@ def _split(arguments: Arguments, is_lazy: Callable[[object], bool]) -> tuple[Arg
 
 
 def _selected(chunk: Any, key: str | list[str]) -> Any:
-    """A slice of columns is a view, where a list of them would be copied."""
-    return chunk.iloc[:, : len(key)] if key == chunk.columns.tolist()[: len(key)] else chunk[key]
+    return chunk[key] if isinstance(key, str) else columns_at(chunk, list(map(chunk.columns.get_loc, key)))
 
 
-def file_parts(arguments: Arguments) -> Iterator[Iterator[Arguments]] | None:
-    """The arguments in runs of chunks, if they are columns of a scanned file. Threads may read runs at once."""
+@dataclass(frozen=True)
+class Piece:
+    """A `chunk` of a file, the `lazy` arguments that select from it, and the `constant` ones."""
+
+    chunk: pd.DataFrame | Chunk
+    lazy: dict[str, Selection]
+    constant: Arguments
+
+    def arguments(self) -> Arguments:
+        """As `fit` takes them."""
+        frame = self.chunk.frame() if isinstance(self.chunk, Chunk) else self.chunk
+        return self.constant | {name: _selected(frame, own.key) for name, own in self.lazy.items()}
+
+    def columns(self) -> Columns | None:
+        """The Arrow columns, if they have come without pandas and have no gaps."""
+        if not isinstance(self.chunk, Chunk):
+            return None
+        found = {
+            name: {column: self.chunk.table[column] for column in own.names}
+            for name, own in self.lazy.items()
+        }
+        return None if any(cells.null_count for own in found.values() for cells in own.values()) else found
+
+
+def file_parts(arguments: Arguments, bare: bool = False) -> Iterator[Iterator[Piece]] | None:
+    """The arguments in runs of pieces, if they are columns of a scanned file. Threads may read runs at once.
+
+    If `bare`, a few columns come without pandas where the format allows.
+    """
     lazy, constant = _split(arguments, lambda value: isinstance(value, Selection))
     if not lazy:
         return None
@@ -52,13 +84,9 @@ def file_parts(arguments: Arguments) -> Iterator[Iterator[Arguments]] | None:
     if others:
         raise InputError(f"{' and '.join(lazy)} must be columns of one scanned table.")
     names = [name for selection in lazy.values() for name in selection.names]
-    return (
-        (
-            constant | {name: _selected(chunk, selection.key) for name, selection in lazy.items()}
-            for chunk in part
-        )
-        for part in table.parts(names)
-    )
+    bare = bare and len(names) <= NARROW and all(value is None for value in constant.values())
+    runs = (bare and table.bare_parts(names)) or table.parts(names)
+    return ((Piece(chunk, lazy, constant) for chunk in run) for run in runs)
 
 
 def _map_parts[T, R](function: Callable[[T], R], parts: Iterator[T]) -> Iterator[R]:
@@ -139,9 +167,9 @@ def _merge_any[R](merge: Callable[[R, R], R], first: R | None, second: R | None)
 
 
 def fold[R](
-    function: Callable[[Arguments], R | None], merge: Callable[[R, R], R], parts: Parts, doing: str
+    function: Callable[[Any], R | None], merge: Callable[[R, R], R], parts: Parts, doing: str
 ) -> R | None:
-    """Merge, in a fixed order, what a function gives for each chunk of a file or each Dask partition.
+    """Merge, in a fixed order, what a function gives for each `Piece` of a file, or each Dask partition's arguments.
 
     A thread works on the chunks that it reads, while they are still in its cache.
     """
@@ -154,9 +182,9 @@ def fold[R](
                 tree_reduce([delayed(function, pure=False)(part) for part in parts], both) if parts else None
             )
 
-        def add(found: R | None, chunk: Arguments) -> R | None:
+        def add(found: R | None, piece: Piece) -> R | None:
             update(0)
-            return both(found, function(chunk))
+            return both(found, function(piece))
 
         # Once glibc has freed an array this large, it reuses smaller ones instead of mapping them afresh.
         np.empty(30_000_000, np.uint8)

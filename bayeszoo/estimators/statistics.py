@@ -10,9 +10,10 @@ from bayeszoo.core import progress
 from bayeszoo.core.options import is_flat
 from bayeszoo.core.records import record
 from bayeszoo.core.threads import serial_blas
+from bayeszoo.estimators.bare import Columns
 from bayeszoo.estimators.inputs import Batch
 from bayeszoo.estimators.labels import Coords, merge_coords, widen
-from bayeszoo.estimators.parts import Arguments, Parts, dask_parts, file_parts, fold, rows_of
+from bayeszoo.estimators.parts import Arguments, Parts, Piece, dask_parts, file_parts, fold, rows_of
 from bayeszoo.estimators.rows import Encoded, RowEstimator
 
 #: The rows of a Dask collection that come to the caller, which learns the columns from them.
@@ -39,6 +40,8 @@ class StatisticsEstimator(RowEstimator):
     _transient: ClassVar[tuple[str, ...]] = ("_batch", "_rest")
     #: Dimensions whose labels the first rows fix. Any other may gain labels from later rows.
     _fixed_dims: ClassVar[tuple[str, ...]] = ("column",)
+    #: If a call has no other arguments, a few columns of Parquet go to `_from_columns`.
+    _bare_arguments: ClassVar[tuple[str, ...]] = ()
 
     # What a concept supplies.
 
@@ -56,26 +59,31 @@ class StatisticsEstimator(RowEstimator):
     def _widen(self, statistics: Any, old: Coords, new: Coords) -> Any:
         return widen(statistics, old, new)
 
-    def _shortcut(self, batch: Batch, before: Tally) -> tuple[Any, float] | None:
-        """The statistics and fingerprint of a file's later chunk, straight from its columns, or else None.
+    def _from_columns(self, columns: Columns, length: int, before: Tally) -> Tally | None:
+        """The tally of a file's later chunk, straight from its columns by way of `bare`, or else None.
 
         Options and names have passed `_read` with the rows `before`. A chunk with a doubtful cell must give None.
         """
-        return None
+        raise NotImplementedError
 
     # The one pass.
 
     def _tally(self, batch: Batch, known: Coords) -> Tally:
-        rows = self._read(self._complete(batch), known)
+        return self._tally_rows(self._read(self._complete(batch), known), len(batch))
+
+    def _tally_rows(self, rows: Encoded, length: int) -> Tally:
+        """Of the complete ones among `length` rows."""
         return Tally(
-            self._statistics(rows), rows.coords, len(rows), len(batch) - len(rows), self._fingerprint(rows)
+            self._statistics(rows), rows.coords, len(rows), length - len(rows), self._fingerprint(rows)
         )
 
     def _merge(self, first: Tally | None, second: Tally) -> Tally:
         if first is None:
             return second
-        coords = merge_coords(first.coords, second.coords)
-        a, b = (self._widen(tally.statistics, tally.coords, coords) for tally in (first, second))
+        coords, a, b = first.coords, first.statistics, second.statistics
+        if second.coords != coords:
+            coords = merge_coords(first.coords, second.coords)
+            a, b = self._widen(a, first.coords, coords), self._widen(b, second.coords, coords)
         rows, dropped = first.rows + second.rows, first.dropped + second.dropped
         return Tally(a.merge(b), coords, rows, dropped, first.fingerprint + second.fingerprint)
 
@@ -95,11 +103,10 @@ class StatisticsEstimator(RowEstimator):
             tallies = (self._tally(block, known) for block in self._batch_of(arguments).split())
             return reduce(self._merge, tallies, None)
 
-    def _tally_chunk(self, before: Tally, arguments: Arguments) -> Tally:
+    def _tally_chunk(self, before: Tally, piece: Piece) -> Tally:
         """What a thread does with a chunk of a file, which is small enough as it is."""
-        if quick := self._shortcut(chunk := self._batch_of(arguments), before):
-            return Tally(quick[0], before.coords, len(chunk), 0, quick[1])
-        return self._tally(chunk, self._known(before))
+        quick = (columns := piece.columns()) and self._from_columns(columns, len(piece.chunk), before)
+        return quick or self._tally(self._batch_of(piece.arguments()), self._known(before))
 
     def _accumulate(self, tally: Tally | None, batch: Batch, rest: Parts | None) -> Tally:
         """Add a batch, and the parts that come after it."""
@@ -121,9 +128,11 @@ class StatisticsEstimator(RowEstimator):
 
     def _at_hand(self, arguments: Arguments) -> Arguments:
         """The first rows, from which the columns are learnt. `_rest` hands `_ingest` the others."""
-        if (runs := file_parts(arguments)) is not None:
+        given = {name for name, value in arguments.items() if value is not None}
+        bare = given <= {*self._bare_arguments} and getattr(self, "formula", None) is None
+        if (runs := file_parts(arguments, bare)) is not None:
             self._rest: Parts = chain([chunks := next(runs)], runs)
-            return next(chunks)
+            return next(chunks).arguments()
         if (parts := dask_parts(arguments)) is None:
             return arguments
         from dask import delayed

@@ -5,14 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 from numba import njit
+from numba.cpython.unsafe.tuple import tuple_setitem
 
 from bayeszoo.core.matrices import diagonal, outer
 from bayeszoo.core.records import Array, read_only, record
 
 #: Up to this many columns, working along each column beats working row by row, or by BLAS.
 NARROW = 8
-#: Likewise for rows in groups.
-_FEW = 4
 _TILE = 512
 _ONES = np.ones(_TILE)
 
@@ -48,6 +47,15 @@ class Moments:
 
 
 @njit(cache=True, nogil=True)
+def _add_origins(origin: Array, count: Array, mean: Array) -> None:
+    """Turn sums about an origin into means."""
+    for g in range(len(count)):
+        if count[g] > 0:
+            for j in range(mean.shape[1]):
+                mean[g, j] = origin[g, j] + mean[g, j] / count[g]
+
+
+@njit(cache=True, nogil=True)
 def _moments(X: Array, group: Array, weight: Array, count: Array, mean: Array, squares: Array) -> None:
     # Summing about each group's first row keeps the digits of data far from zero, and a constant exact.
     origin = np.zeros_like(mean)
@@ -59,40 +67,52 @@ def _moments(X: Array, group: Array, weight: Array, count: Array, mean: Array, s
         count[g] += weight[i]
         for j in range(X.shape[1]):
             mean[g, j] += weight[i] * (X[i, j] - origin[g, j])
-    for g in range(len(count)):
-        if count[g] > 0:
-            for j in range(X.shape[1]):
-                mean[g, j] = origin[g, j] + mean[g, j] / count[g]
+    _add_origins(origin, count, mean)
     for i in range(len(X)):
         g = group[i]
         for j in range(X.shape[1]):
             squares[g, j] += weight[i] * (X[i, j] - mean[g, j]) ** 2
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, fastmath={"contract"})
 def _few_columns(
-    columns: Array, group: Array, weight: Array, count: Array, mean: Array, scatter: Array
+    columns: tuple[Array, ...],
+    gap: tuple[float, ...],
+    group: Array,
+    weight: Array,
+    count: Array,
+    mean: Array,
+    scatter: Array,
 ) -> None:
-    """`_moments` one sum at a time, for (D, n). It fills the lower triangles of `scatter`, or (G, D, 1) diagonals."""
-    first = np.zeros(len(count), np.intp)
+    """`_moments`, unrolled for each number of columns. `scatter` is (G, D, D), or (G, D, 1) for diagonals.
+
+    `gap` has a float for each column. As a tuple it stays in registers.
+    """
+    origin = np.zeros_like(mean)
     for i in range(len(group)):
-        if count[group[i]] == 0:
-            first[group[i]] = i
-        count[group[i]] += weight[i]
-    origin, sums = np.zeros(len(count)), np.zeros(len(count))
-    for j in range(len(columns)):
-        x = columns[j]
-        for g in range(len(count)):
-            origin[g], sums[g] = x[first[g]] if count[g] > 0 else 0.0, 0.0
-        for i in range(len(x)):
-            sums[group[i]] += weight[i] * (x[i] - origin[group[i]])
-        for g in range(len(count)):
-            mean[g, j] = origin[g] + sums[g] / count[g] if count[g] > 0 else 0.0
-        for k in range(0 if scatter.shape[2] > 1 else j, j + 1):
-            z, place = columns[k], min(k, scatter.shape[2] - 1)
-            a, b, products = mean[:, j], mean[:, k], scatter[:, j, place]
-            for i in range(len(x)):
-                products[group[i]] += weight[i] * (x[i] - a[group[i]]) * (z[i] - b[group[i]])
+        g, w = np.uintp(group[i]), weight[i] if len(weight) else 1.0
+        if count[g] == 0 and w > 0:
+            for j in range(len(columns)):
+                origin[g, j] = columns[j][i]
+        count[g] += w
+        for j in range(len(columns)):
+            mean[g, j] += w * (columns[j][i] - origin[g, j])
+    _add_origins(origin, count, mean)
+    full = scatter.shape[2] > 1
+    for i in range(len(group)):
+        g, w = np.uintp(group[i]), weight[i] if len(weight) else 1.0
+        for j in range(len(columns)):
+            gap = tuple_setitem(gap, j, columns[j][i] - mean[g, j])
+        for j in range(len(columns)):
+            if full:
+                for k in range(j + 1):
+                    scatter[g, j, k] += w * gap[j] * gap[k]
+            else:
+                scatter[g, j, 0] += w * gap[j] * gap[j]
+    for own in scatter:
+        for j in range(scatter.shape[2]):
+            for k in range(j):
+                own[k, j] = own[j, k]
 
 
 @njit(cache=True, nogil=True)
@@ -161,27 +181,35 @@ def _one_group(columns: tuple[Array, ...], weight: Array, mean: Array, scatter: 
     return count
 
 
-def of_columns(columns: Sequence[Array], weight: Array | None = None, full: bool = True) -> Moments:
-    """The moments, as one group, of at most `NARROW` columns (n,), with any frequency weights (n,)."""
-    mean, scatter = np.zeros(len(columns)), np.zeros((len(columns), len(columns)))
+def of_columns(
+    columns: Sequence[Array],
+    weight: Array | None = None,
+    full: bool = True,
+    group: Array | None = None,
+    groups: int = 1,
+) -> Moments:
+    """The moments of 1 to `NARROW` columns (n,), with any frequency weights (n,) and group numbers (n,)."""
+    width = len(columns)
+    count, mean = np.zeros(groups), np.zeros((groups, width))
     weight, *given = (read_only(np.asarray(a, float)) for a in ((() if weight is None else weight), *columns))
-    # A tuple's length is part of its type, so it is padded, and the kernel is compiled once.
-    count = _one_group((*given, *[weight] * (NARROW - len(given))), weight, mean, scatter)
-    return Moments(np.array([count]), mean[None], (scatter if full else scatter.diagonal().copy())[None])
+    if groups == 1:
+        # A tuple's length is part of its type, so it is padded, and the kernel is compiled once.
+        padded, scatter = (*given, *[weight] * (NARROW - width)), np.zeros((width, width))
+        count[0] = _one_group(padded, weight, mean[0], scatter)
+        return Moments(count, mean, (scatter if full else scatter.diagonal().copy())[None])
+    sums = np.zeros((groups, width, width if full else 1))
+    _few_columns(
+        tuple(given), (0.0,) * width, read_only(np.asarray(group, np.intp)), weight, count, mean, sums
+    )
+    return Moments(count, mean, sums if full else sums[..., 0])
 
 
 def statistics(X: Array, group: Array, groups: int, weight: Array, full: bool) -> Moments:
     """The moments of rows X (n, D) with group numbers (n,) and frequency weights (n,)."""
-    if groups == 1 and X.shape[1] <= NARROW:
-        return of_columns(list(X.T), weight, full)
+    if 0 < X.shape[1] <= NARROW:
+        return of_columns(list(X.T), weight, full, group, groups)
     group, weight, columns = read_only(group), read_only(weight), X.shape[1]
     count, mean = np.zeros(groups), np.zeros((groups, columns))
-    if columns <= _FEW:
-        sums = np.zeros((groups, columns, columns if full else 1))
-        _few_columns(
-            read_only(X.T), group.astype(np.intp, copy=False).view(np.uintp), weight, count, mean, sums
-        )
-        return Moments(count, mean, sums + np.tril(sums, -1).mT if full else sums[..., 0])
     _moments(X := read_only(X), group, weight, count, mean, squares := np.zeros((groups, columns)))
     if not full:
         return Moments(count, mean, squares)

@@ -8,12 +8,14 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import bayeszoo as bz
 from bayeszoo.cli.main import run
 from bayeszoo.core.design import Factor
-from bayeszoo.estimators import statistics
+from bayeszoo.estimators import labels, statistics
 from bayeszoo.io.table import Table, formats, parquet
 from bayeszoo.io.table.selection import Selection
 
@@ -29,12 +31,14 @@ FITS = {
     "gamma": (bz.GammaPoisson(), {"y": "n", "groups": "site"}),
     "dirichlet": (bz.DirichletMultinomial(), {"y": "site", "groups": "kind"}),
     "gaussian": (bz.Gaussian(), {"X": ["x", "z"], "groups": "site"}),
-    "plain gaussian": (bz.Gaussian("diag"), {"X": ["x", "n", "hit"]}),
+    "plain gaussian": (bz.Gaussian("diag"), {"X": ["x", "n"]}),
     "plain linear": (bz.LinearRegression(), {"X": ["n", "x"], "y": "z"}),
     "linear": (bz.LinearRegression(), {"X": ["x", "site"], "y": "z"}),
+    "linear on two labels": (bz.LinearRegression(), {"X": ["kind", "x", "site", "hit"], "y": "z"}),
     "formula": (bz.LinearRegression(formula="center(x) * site"), {"X": ["x", "site"], "y": "z"}),
     "discriminant": (bz.GaussianDiscriminant(), {"X": ["x", "z"], "y": "site"}),
     "naive": (bz.NaiveBayes(), {"X": ["x", "site"], "y": "hit"}),
+    "naive with numbered classes": (bz.NaiveBayes(), {"X": ["kind", "x", "site"], "y": "n"}),
     "network": (bz.BayesianNetwork([("site", "kind")]), {"X": ["site", "kind"]}),
 }
 every_fit = pytest.mark.parametrize("name", FITS)
@@ -67,15 +71,60 @@ def test_scanned_parquet_gives_the_in_memory_fit(name, tmp_path, monkeypatch):
     assert_same(name, bz.scan_table(tmp_path / "data.parquet"))
 
 
-@pytest.mark.parametrize("name", ["plain gaussian", "plain linear", "linear"])
+@pytest.mark.parametrize("name", ["plain gaussian", "gaussian", "plain linear", "linear", "discriminant"])
 @pytest.mark.parametrize(
     ("cell", "message"), [(np.nan, "missing"), (np.inf, "finite"), (1e151, "below 1e150")]
 )
+@pytest.mark.filterwarnings("error")
 def test_a_bad_cell_in_a_late_chunk_is_named(name, cell, message, tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "CHUNK_ROWS", 50)
-    FRAME.assign(x=FRAME["x"].mask(FRAME.index == 432, cell)).to_parquet(tmp_path / "a", row_group_size=70)
+    cells = pa.array(FRAME["x"].mask(FRAME.index == 432, cell), from_pandas=False)  # NaN, and not a null.
+    pq.write_table(pa.table(FRAME).set_column(0, "x", cells), tmp_path / "a", row_group_size=70)
     with pytest.raises(bz.InputError, match=f"column 'x', row 432, .*{message}"):
         summary(name, bz.scan_table(tmp_path / "a"))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["plain gaussian", "gaussian", "plain linear", "linear", "discriminant", "naive with numbered classes"],
+)
+def test_only_the_first_chunk_of_clean_parquet_goes_through_pandas(name, tmp_path, monkeypatch):
+    FRAME.to_parquet(tmp_path / "a", row_group_size=200)
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 200)
+    starts, frame = [], parquet.Chunk.frame
+    monkeypatch.setattr(parquet.Chunk, "frame", lambda chunk: starts.append(chunk.start) or frame(chunk))
+    assert_same(name, bz.scan_table(tmp_path / "a"))
+    assert starts == [0]
+
+
+@pytest.mark.parametrize("noise", [1, 1e-7])
+def test_streamed_levels_keep_the_digits_of_the_in_memory_fit(noise, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 200)
+    effects = FRAME["site"].map({"north": 0, "south": 1e3, "east": -50})
+    frame = FRAME.assign(x=1e6 + FRAME["x"], y=2 * FRAME["x"] + effects + noise * FRAME["z"])
+    frame.to_parquet(tmp_path / "a", row_group_size=200)
+    streamed, whole = (
+        bz.LinearRegression(prior="flat").fit(rows[["site", "x"]], rows["y"]).summary()
+        for rows in (bz.scan_table(tmp_path / "a"), frame)
+    )
+    # A mean of x is rounded by 1e-10, which is a thousandth of the smaller noise.
+    assert (abs(streamed["mean"] - whole["mean"]) / whole["sd"]).max() < 1e-8 / noise
+
+
+@pytest.mark.parametrize("columns", [1, 3, 8])
+def test_a_long_column_is_renumbered_and_summed_by_group(columns):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(1e8 + rng.normal(size=(2**17, columns)))
+    groups = pd.Series(rng.choice(["c", "a", "b", None], len(frame)))
+    with pytest.warns(bz.DataWarning, match="Left out"):
+        found = bz.Gaussian(missing="drop").fit(frame, groups=groups).tally_.statistics
+    by_group = (frame - 1e8).groupby(groups)
+    np.testing.assert_allclose(found.mean - 1e8, by_group.mean(), atol=1e-7)
+    np.testing.assert_allclose(
+        (found.scatter / (found.count - 1)[:, None, None]).reshape(-1, columns), by_group.cov(), atol=1e-8
+    )
+    codes, seen = labels.encode(groups, "groups")
+    assert np.array([*seen, ""])[codes].tolist() == groups.fillna("").tolist()
 
 
 @pytest.mark.parametrize("noise", [1, 0.1, 1e-7])

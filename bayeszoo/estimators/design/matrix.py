@@ -4,8 +4,9 @@ from functools import reduce
 
 import numpy as np
 
-from bayeszoo.core.design import MAX_COLUMNS, Factor
+from bayeszoo.core.design import MAX_COLUMNS, Factor, triangle
 from bayeszoo.core.errors import InputError
+from bayeszoo.core.gaussian.moments import NARROW, Moments
 from bayeszoo.core.records import Array, record
 from bayeszoo.core.supervised import Table, sum_levels
 from bayeszoo.core.threads import blocks, thread_map
@@ -62,15 +63,29 @@ def factor_of(table: Table, runs: list[slice], y: Array, weight: Array) -> Facto
 
     def grouped(part: slice) -> Factor:
         others = np.delete(table.codes[part], widest, axis=1)
-        marks = indicators(others - size * (others >= start), levels - size)
-        values, level = (
-            np.column_stack([table.numbers[part], marks, y[part]]),
-            table.codes[part, widest] - start,
+        marks = indicators(others - size * (others >= start), levels - size) if others.size else others
+        # Column by column, as the sums read them.
+        sides = [table.numbers[part].T, marks.T, y[None, part]]
+        values = np.concatenate(sides, out=np.empty((width, len(marks))))
+        return Factor.with_levels(
+            values.T, weight[part], table.codes[part, widest] - start, size, numbers + start
         )
-        return Factor.with_levels(values, weight[part], level, size, numbers + start)
 
-    length = max(2**19 // width, 4 * (width + size), min(size**2 // 4, 2**22 // width))
+    cells = 2**22 if width <= NARROW else 2**19  # A narrow block goes through one kernel, and not through QR.
+    length = max(cells // width, 4 * (width + size), min(size**2 // 4, 2**22 // width))
     return reduce(Factor.merge, thread_map(grouped, blocks(len(y), length)))
+
+
+def factor_by_level(found: Moments) -> Factor | None:
+    """`factor_of` for one column of levels, from the moments of the numbers and y at each. None unless that is safe."""
+    pooled = Moments(found.count[:1], found.mean[:1], found.scatter.sum(axis=0, keepdims=True))
+    if not (found.tame and (within := Factor.from_moments(pooled))):
+        return None
+    between = Factor.of(
+        found.mean[:, :-1], np.eye(levels := len(found.count)), found.mean[:, -1], weights=found.count
+    )
+    spread = np.insert(within.root, [-1] * levels, 0.0, axis=1)
+    return Factor(between.count, between.mean, triangle(np.vstack([between.root, spread])))
 
 
 @record("design.matrix")

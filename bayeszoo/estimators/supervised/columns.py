@@ -13,7 +13,7 @@ from bayeszoo.core.errors import InputError
 from bayeszoo.core.records import Array, record
 from bayeszoo.core.supervised import Table
 from bayeszoo.core.threads import blocks
-from bayeszoo.estimators import inputs, labels
+from bayeszoo.estimators import bare, inputs, labels
 from bayeszoo.estimators.inputs import Batch, as_label
 from bayeszoo.estimators.labels import Coords, Labels
 
@@ -185,7 +185,7 @@ class Schema:
                 return X
             if sparse.issparse(X):
                 return pd.DataFrame(X[:, places].toarray(), columns=self.named(field), copy=False)
-            return X.iloc[:, places]
+            return inputs.columns_at(X, places)
 
         used, length = {field for field, places in self.places.items() if len(places)}, X.shape[0]
         numbers = counts = np.empty((length, 0))
@@ -206,6 +206,19 @@ class Schema:
             codes, coords, unseen = self._codes(part("codes"), known)
         return Table(numbers, codes, counts, words), coords, unseen
 
+    def read_bare(self, X: dict[str, Any], length: int) -> tuple[Table, Coords] | None:
+        """`read` for Arrow columns of labels and unchecked numbers, or None where it takes more than `bare` does."""
+        if tuple(X) != self.names or len(self.places["counts"]) or len(self.places["words"]):
+            return None
+        numbers = bare.table([X[name] for name in self.named("numbers")], length)
+        codes, coords, start = np.empty((len(self.level_dims), length), np.int32), {}, 0
+        for place, name, dim in zip(codes, self.named("codes"), self.level_dims, strict=True):
+            if not (found := bare.encode(X[name])):
+                return None
+            np.add(found[0], start, out=place, casting="unsafe")
+            coords[dim], start = found[1], start + len(found[1])
+        return None if numbers is None else (Table(numbers, codes.T, np.empty((length, 0))), coords)
+
     def _codes(self, frame: pd.DataFrame, known: Coords) -> tuple[Array, Coords, dict[Any, set[Any]]]:
         raw, found = _small_integers(frame) or _factorised(frame)
         coords, unseen, lookup, start, offset = {}, {}, [], 0, 0
@@ -225,7 +238,7 @@ class Schema:
                     unseen[name] = {seen[k] for k in new.tolist()}
             lookup.append(np.where(places < 0, -1, places + start))
             start, offset = start + len(coords[dim]), offset + len(seen)
-        return np.concatenate([*lookup, [-1]]).astype(np.int32)[raw], coords, unseen
+        return labels.renumbered(raw, np.concatenate(lookup), np.int32), coords, unseen
 
 
 #: Rows (n, C) of positions in one run of candidate labels; for each column, its candidates and which count.
@@ -251,8 +264,9 @@ def _factorised(frame: pd.DataFrame) -> _Factorised:
     raw, found, start = np.empty(frame.shape[::-1], dtype=np.int32), [], 0
     for place, (_, column) in zip(raw, frame.items(), strict=True):
         codes, seen = labels.encode(column, "X")
-        np.add(codes, start, out=place, casting="unsafe")
-        place[codes < 0] = -1
+        place[:] = codes
+        if start:
+            np.add(place, start, out=place, where=place >= 0)
         found.append((seen, np.ones(len(seen), dtype=bool)))
         start += len(seen)
     return raw.T, found

@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.core import options
+from bayeszoo.core.counts import look_up, totals_of
 from bayeszoo.core.fingerprint import fingerprint, label_numbers
 from bayeszoo.core.gaussian import Moments
 from bayeszoo.core.naive_bayes import events, word_counts
 from bayeszoo.core.supervised import ClassStatistics, Extremes, count_levels, sum_levels
-from bayeszoo.estimators import labels
+from bayeszoo.estimators import bare, labels
 from bayeszoo.estimators.inputs import Batch, as_label
 from bayeszoo.estimators.labels import Coords, Labels
 from bayeszoo.estimators.rows import Encoded
 from bayeszoo.estimators.statistics import StatisticsEstimator, Tally
-from bayeszoo.estimators.supervised.classifier import Classifier
+from bayeszoo.estimators.supervised.classifier import MAX_CLASSES, Classifier
 
 
 class ClassTotals(Classifier, StatisticsEstimator):
@@ -27,6 +28,7 @@ class ClassTotals(Classifier, StatisticsEstimator):
     declared_: Labels
 
     _ignored: ClassVar[tuple[str, ...]] = ("classes",)
+    _bare_arguments = ("X", "y")
 
     def _moments(self, rows: Encoded) -> Moments:
         """Of the columns of numbers. A concept supplies this."""
@@ -61,7 +63,7 @@ class ClassTotals(Classifier, StatisticsEstimator):
         self._require_room(rows.coords)
         table, by_class = rows.given, (rows.y, len(rows.coords["class"]), rows.weight)
         return ClassStatistics(
-            np.bincount(rows.y, rows.weight, by_class[1]).astype(float),
+            totals_of(rows.weight, rows.y, by_class[1]),
             self._moments(rows),
             Extremes.of(table.numbers),
             count_levels(
@@ -70,6 +72,13 @@ class ClassTotals(Classifier, StatisticsEstimator):
             events(table.counts, *by_class),
             word_counts(table.words, *by_class),
         )
+
+    def _from_columns(self, columns: bare.Columns, length: int, before: Tally) -> Tally | None:
+        X, y = self.schema_.read_bare(columns["X"], length), bare.encode(*columns["y"].values())
+        if not (X and y and len(y[1]) <= MAX_CLASSES):
+            return None
+        found = self._tally_rows(Encoded(y[0], np.ones(length), {"class": y[1]} | X[1], given=X[0]), length)
+        return found if found.statistics.moments.tame else None
 
     def _widen(self, statistics: ClassStatistics, old: Coords, new: Coords) -> ClassStatistics:
         if old == new:
@@ -92,7 +101,7 @@ class ClassTotals(Classifier, StatisticsEstimator):
 
     def _fingerprint(self, rows: Encoded) -> float:
         """It covers X too, as the evidence does."""
-        table, own = rows.given, label_numbers(rows.coords["class"])[rows.y]
+        table, own = rows.given, look_up(label_numbers(rows.coords["class"]), rows.y)
         if table.codes.size:
             levels = [level for dim in self.schema_.level_dims for level in rows.coords[dim]]
             own += sum_levels(table.codes, label_numbers(levels))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from pandas.api.internals import create_dataframe_from_blocks
 
 from bayeszoo.core.errors import InputError
 
-#: A narrow chunk stays in the processor's cache from reading to summing, yet outweighs Python's cost for it.
+#: A narrow chunk stays in the processor's last cache from reading to summing, yet outweighs pandas' cost for it.
 CHUNK_CELLS, CHUNK_ROWS = 2**22, 2**19
 _INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 _NUMBERED = pa.dictionary(pa.int32(), pa.string())
@@ -23,7 +24,7 @@ _WITH_GAPS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 #: A file of a data set, and the number of one of its row groups.
 type _Group = tuple[Any, int]
 #: Reads some rows in chunks, in whichever thread or process calls it.
-type Run = Callable[[], Iterator[pd.DataFrame]]
+type Run = Callable[[], Iterator["Chunk"]]
 
 
 def chunk_rows(columns: int) -> int:
@@ -75,6 +76,11 @@ def _tables(groups: list[_Group], schema: Any, size: int) -> Iterator[Any]:
         yield pa.Table.from_batches(held, schema)
 
 
+def is_number(kind: Any) -> bool:
+    """Whether an Arrow type is of whole numbers or floats."""
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+
+
 def _values(cells: Any, as_text: bool, numbered: bool) -> Any:
     """A column as pandas keeps it: (1, n) in NumPy, or an extension array. Numbers without gaps are not copied."""
     if numbered:  # As a Categorical, its labels would count as declared.
@@ -83,22 +89,45 @@ def _values(cells: Any, as_text: bool, numbered: bool) -> Any:
         cells = cells.cast(pa.string() if as_text else pa.float64())
     if cells.null_count and cells.type in _WITH_GAPS:
         return cells.to_pandas(types_mapper=_WITH_GAPS.get).array
-    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+    if is_number(cells.type):
         return cells.to_numpy()[None]
     column = cells.to_pandas()
     return column.to_numpy()[None] if isinstance(column.dtype, np.dtype) else column.array
 
 
-def _frames(
-    schema: Any, size: int, text: Collection[str], coded: Collection[str], start: int, groups: list[_Group]
-) -> Iterator[pd.DataFrame]:
-    columns = pd.Index(schema.names)
-    for table in _tables(groups, schema, size):
+@dataclass(frozen=True)
+class Chunk:
+    """An Arrow `table` of rows from number `start` on. `columns` in `text` are labels, in `coded` numbered."""
+
+    columns: pd.Index
+    text: Collection[str]
+    coded: Collection[str]
+    table: Any
+    start: int
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def rows(self) -> pd.Index:
+        """The rows' numbers."""
+        return pd.RangeIndex(self.start, self.start + len(self))
+
+    def frame(self) -> pd.DataFrame:
+        """Indexed by row number."""
         blocks = [
-            (_values(table[name], name in text, name in coded), np.array([k]))
-            for k, name in enumerate(schema.names)
+            (_values(self.table[name], name in self.text, name in self.coded), np.array([k]))
+            for k, name in enumerate(self.table.column_names)
         ]
-        yield create_dataframe_from_blocks(blocks, pd.RangeIndex(start, start := start + len(table)), columns)
+        return create_dataframe_from_blocks(blocks, self.rows, self.columns)
+
+
+def _chunks(
+    make: Callable[[Any, int], Chunk], schema: Any, size: int, start: int, groups: list[_Group]
+) -> Iterator[Chunk]:
+    for table in _tables(groups, schema, size):
+        yield make(table, start)
+        start += len(table)
 
 
 class Parquet:
@@ -113,16 +142,22 @@ class Parquet:
             raise InputError(f"{path} holds no Parquet data. Give a file, or a folder of Parquet files.")
         #: The columns of text. One that was stored as categories is not among them.
         self.strings = {f.name for f in self._files.schema if f.type in (pa.string(), pa.large_string())}
+        #: The columns of whole numbers or floats.
+        self.numbers = {f.name for f in self._files.schema if is_number(f.type)}
 
     def __len__(self) -> int:
         return int(self._files.count_rows())
 
-    def runs(self, names: list[str], text: Collection[str], numbered: bool, size: int) -> Iterator[Run]:
-        """At least one run. Its chunks have about `size` rows, and are indexed by row number.
+    def runs(
+        self, names: list[str], text: Collection[str], numbered: bool, size: int, cuts: int = 1
+    ) -> Iterator[Run]:
+        """At least one run, of about `size` rows or more, in chunks of about `size / cuts`.
 
         Columns in `text` become labels, and decimals floats. If `numbered`, labels come as Arrow dictionaries.
         """
         types = {name: self._files.schema.field(name).type for name in names}
         coded = {name: _NUMBERED for name in names if numbered and name in self.strings and name not in text}
-        read = partial(_frames, pa.schema(types | coded), size, set(text), set(coded))
+        # Columns are found sooner among plain objects than among pandas' strings.
+        make = partial(Chunk, pd.Index(names, dtype=object if numbered else None), set(text), set(coded))
+        read = partial(_chunks, make, pa.schema(types | coded), -(-size // cuts))
         return (partial(read, *run) for run in _runs(self._files, size))

@@ -9,7 +9,6 @@ import weakref
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -25,7 +24,7 @@ from bayeszoo.io.table.body import data_rows
 from bayeszoo.io.table.cells import Column, folded, sample_of
 from bayeszoo.io.table.formats import Cells, excel_cells, text_cells
 from bayeszoo.io.table.numbers import decimal_marks
-from bayeszoo.io.table.parquet import Parquet, Run, chunk_rows
+from bayeszoo.io.table.parquet import Chunk, Parquet, Run, chunk_rows
 from bayeszoo.io.table.selection import Selection
 from bayeszoo.io.table.spellings import Meanings, Spellings
 
@@ -171,16 +170,16 @@ class Table:
             for name in wanted
             if name in strings
         }
-        return Spellings(
-            known, (run() for run in source.runs(list(known), (), True, chunk_rows(len(wanted))))
-        )
+        return Spellings(known, source.runs(list(known), (), True, chunk_rows(len(wanted))))
 
     def _parquet_runs(
-        self, source: Parquet, wanted: list[str], numbered: bool
-    ) -> Iterator[Iterator[pd.DataFrame]]:
-        spellings = self._spellings(source, wanted)
-        for k, run in enumerate(source.runs(wanted, self.text, numbered, chunk_rows(len(wanted)))):
-            yield spellings.of_run(k, run())
+        self, source: Parquet, wanted: list[str], numbered: bool, cuts: int = 1
+    ) -> Iterator[Iterator[Chunk]]:
+        spellings, runs = (
+            self._spellings(source, wanted),
+            source.runs(wanted, self.text, numbered, chunk_rows(len(wanted)), cuts),
+        )
+        return (self._guarded(spellings.of_run(k, run)) for k, run in enumerate(self._guarded(runs)))
 
     def stored_runs(self, columns: Sequence[str], pieces: int = 1) -> Iterator[Run]:
         """Parquet with its labels as they are stored, in at least so many `pieces` if its row groups allow."""
@@ -238,16 +237,31 @@ class Table:
         wanted = self._wanted(columns)
         if not isinstance(self._source, Parquet):
             return self._guarded(self._text_chunks(self._source, wanted, lenient))
-        if lenient:
-            return self._guarded(chunk for run in self.stored_runs(wanted) for chunk in run())
-        return self._guarded(chain.from_iterable(self._parquet_runs(self._source, wanted, numbered=False)))
+        runs = (
+            (run() for run in self.stored_runs(wanted))
+            if lenient
+            else self._parquet_runs(self._source, wanted, False)
+        )
+        return self._guarded(chunk.frame() for run in runs for chunk in run)
 
     def parts(self, columns: Sequence[str]) -> Iterator[Iterator[pd.DataFrame]]:
         """`chunks` for a fit, in runs that threads may read at once. Parquet's labels are Arrow dictionaries."""
-        if isinstance(self._source, Parquet):
-            runs = self._parquet_runs(self._source, self._wanted(columns), numbered=True)
-            return (map(self._declared, self._guarded(run)) for run in self._guarded(runs))
-        return (map(self._declared, [chunk]) for chunk in self.chunks(columns))
+        if not isinstance(self._source, Parquet):
+            return (map(self._declared, [chunk]) for chunk in self.chunks(columns))
+        runs = self._parquet_runs(self._source, self._wanted(columns), numbered=True)
+        return (self._guarded(self._declared(chunk.frame()) for chunk in run) for run in runs)
+
+    def bare_parts(self, columns: Sequence[str]) -> Iterator[Iterator[Chunk]] | None:
+        """`parts` without pandas, for Parquet's plain numbers and text."""
+        source, wanted = self._source, {*self._wanted(columns)}
+        if not isinstance(source, Parquet) or wanted & (self.text | self.categorical):
+            return None
+        if not wanted <= source.numbers | source.strings:
+            return None
+        # Numbers alone cost so little for each chunk that shorter ones, which fit a faster cache, pay.
+        return self._parquet_runs(
+            source, self._wanted(columns), True, cuts=4 if wanted <= source.numbers else 1
+        )
 
     def require_labels(self, name: str, known: Sequence[Any] = ()) -> None:
         """Read a text file's column as labels, so that 1.1 beside 1.10 is an error and not one number.
@@ -263,8 +277,9 @@ class Table:
         """
         if isinstance(self._source, Parquet):
             spellings = self._spellings(self._source, wanted := self._wanted(columns))
+            chunks = (chunk for run in self.stored_runs(self.columns) for chunk in run())
             return self._guarded(
-                (chunk, spellings.respelt(chunk[wanted])) for chunk in self.chunks(lenient=True)
+                (chunk.frame(), spellings.respelt(chunk).frame()[wanted]) for chunk in chunks
             )
         typed = self._text_chunks(self._source, self.columns, lenient=False, as_typed=True)
         return zip(self._guarded(typed), self.chunks(columns), strict=True)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -9,14 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayeszoo.io.table.cells import MOST_LABELS, Column
+from bayeszoo.io.table.parquet import Chunk, Run
 
 #: For each column, the spelling that each stored word stands for.
 type Meanings = dict[str, dict[str, str]]
 
 
-def _coded(column: pd.Series) -> Any:
-    pieces = column.array.__arrow_array__()
-    return pc.dictionary_encode(pieces.chunk(0) if pieces.num_chunks == 1 else pieces.combine_chunks())
+def numbered(cells: Any) -> Any:
+    """An Arrow column as one dictionary array. It is not copied if it is one already."""
+    whole = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    return whole if pa.types.is_dictionary(whole.type) else pc.dictionary_encode(whole)
 
 
 def _used(cells: Any) -> set[str]:
@@ -24,22 +27,19 @@ def _used(cells: Any) -> set[str]:
     return set(cells.dictionary.take(pc.unique(cells.indices).drop_null()).to_pylist())
 
 
-def _replaced(frame: pd.DataFrame, name: str, cells: Any, meant: Mapping[str, str]) -> pd.DataFrame:
+def _replaced(cells: Any, meant: Mapping[str, str]) -> Any:
+    """A dictionary array with other spellings; the same one if none changes."""
     words = cells.dictionary.to_pylist()
-    if (spelt := [meant.get(word, word) for word in words]) == words:
-        return frame
-    cells, frame = pc.dictionary_encode(pa.array(spelt)).take(cells.indices), frame.copy(deep=False)
-    numbered = isinstance(frame[name].dtype, pd.ArrowDtype)
-    frame[name] = (
-        pd.arrays.ArrowExtensionArray(cells) if numbered else pd.array(cells.dictionary_decode(), "str")
-    )
-    return frame
+    spelt = [meant.get(word, word) for word in words]
+    return cells if spelt == words else pc.dictionary_encode(pa.array(spelt)).take(cells.indices)
 
 
 def respelt(frame: pd.DataFrame, meanings: Meanings) -> pd.DataFrame:
-    """A chunk under spellings that are settled."""
+    """Stored rows under spellings that are settled."""
+    frame = frame.copy(deep=False)
     for name, meant in meanings.items():
-        frame = _replaced(frame, name, _coded(frame[name]), meant)
+        cells = _replaced(numbered(frame[name].array.__arrow_array__()), meant)
+        frame[name] = pd.array(cells.dictionary_decode(), "str")
     return frame
 
 
@@ -50,48 +50,51 @@ class Spellings:
     `known` names these columns, each with the labels that a fit has, if any.
     """
 
-    def __init__(self, known: Mapping[str, Sequence[str]], runs: Iterable[Iterator[pd.DataFrame]]) -> None:
+    def __init__(self, known: Mapping[str, Sequence[str]], runs: Iterable[Run]) -> None:
         self._readers = {name: Column(name, "label", gaps=(), known=own) for name, own in known.items()}
         self._meanings: Meanings = {name: {} for name in known}
         self._lock, self._finished, self._begun = threading.Lock(), set[int](), False
-        self._chunks = (chunk for k, run in enumerate(runs) if k not in self._finished for chunk in run)
+        self._chunks = (chunk for k, run in enumerate(runs) if k not in self._finished for chunk in run())
 
     def _learn_more(self) -> bool:
         """Take in one more chunk, if there is one. As in a text file, the first tells labels from free text."""
         if not self._meanings or (chunk := next(self._chunks, None)) is None:
             return False
         for name, meant in list(self._meanings.items()):
-            cells, reader = _coded(chunk[name]), self._readers[name]
+            cells, reader = numbered(chunk.table[name]), self._readers[name]
             many = len(cells.dictionary) > MOST_LABELS
             if many and not (self._begun or reader.known) and len(pc.unique(cells.indices)) > MOST_LABELS:
                 del self._meanings[name]
             elif not meant.keys() >= set(words := cells.dictionary.to_pylist()):
                 trimmed = pc.utf8_trim_whitespace(cells.dictionary)
-                found = reader.meanings(pa.DictionaryArray.from_arrays(cells.indices, trimmed), chunk.index)
+                found = reader.meanings(pa.DictionaryArray.from_arrays(cells.indices, trimmed), chunk.rows)
                 for word, bare in zip(words, trimmed.to_pylist(), strict=True):
                     if bare in found:
                         meant.setdefault(word, found[bare])
         self._begun = True
         return True
 
-    def respelt(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def respelt(self, chunk: Chunk) -> Chunk:
         """Any chunk, with one spelling for each label. Usually that is the chunk itself."""
         with self._lock:
             if not self._begun:
                 self._learn_more()
         for name, meant in self._meanings.items():
-            cells = _coded(frame[name])
+            cells = numbered(chunk.table[name])
             with self._lock:
                 if not meant.keys() >= set(cells.dictionary.to_pylist()):
                     words = _used(cells)
                     while not meant.keys() >= words and self._learn_more():
                         pass
-            frame = _replaced(frame, name, cells, meant)
-        return frame
+            if (spelt := _replaced(cells, meant)) is not cells:
+                place = chunk.table.column_names.index(name)
+                column = spelt if name in chunk.coded else spelt.dictionary_decode()
+                chunk = replace(chunk, table=chunk.table.set_column(place, name, column))
+        return chunk
 
-    def of_run(self, number: int, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    def of_run(self, number: int, run: Run) -> Iterator[Chunk]:
         """`respelt` for the rows of one of the `runs`, which then need not be read again."""
-        yield from map(self.respelt, chunks)
+        yield from map(self.respelt, run())
         self._finished.add(number)
 
     def changes(self) -> Meanings:
