@@ -27,8 +27,8 @@ def task(description: str, total: float | None = None) -> Iterator[Update]:
 
 
 @contextmanager
-def watching(display: Display) -> Iterator[None]:
-    """Show the tasks that are opened inside this block."""
+def watching(display: Display | None) -> Iterator[None]:
+    """Show the tasks that are opened inside this block; None hides them."""
     token = _display.set(display)
     try:
         yield
