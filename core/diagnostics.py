@@ -157,6 +157,18 @@ def quantity_blocks(series: Array) -> list[slice]:
     return blocks(len(series), max(1, 65_536 // (series.shape[1] * series.shape[2])))
 
 
+def describe(series: Array, levels: Array) -> Array:
+    """Each quantity's mean, sd and quantiles, as the rows of one array."""
+
+    def run(block: slice) -> Array:
+        values = np.ascontiguousarray(series[block]).reshape(-1, series.shape[1] * series.shape[2])
+        return np.vstack(
+            [values.mean(axis=1), values.std(axis=1, ddof=1), np.quantile(values, levels, axis=1)]
+        )
+
+    return np.hstack(thread_map(run, quantity_blocks(series)))
+
+
 def diagnose(series: Array, originals: Array | None = None) -> Diagnostics:
     """Rank-normalised R-hat, bulk and tail effective sample sizes, and the standard error of the mean.
 

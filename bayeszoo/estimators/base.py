@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from bayeszoo.core.diagnostics import describe
 from bayeszoo.core.options import interval_columns, interval_levels
 from bayeszoo.core.records import Draws
 from bayeszoo.core.reference import Reference
@@ -136,13 +137,7 @@ class Estimator(Fitting):
             marginals = FlatMarginals(self._layout, self._reference().marginals)
             mean, sd, (low, high) = marginals.mean(), marginals.std(), marginals.ppf(levels[:, None])
         else:
-            series, diagnostics = self._series(), vars(self.diagnostics_)
-            values = np.ascontiguousarray(series).reshape(len(series), -1)
-            mean, sd, (low, high) = (
-                values.mean(axis=1),
-                values.std(axis=1, ddof=1),
-                np.quantile(values, levels, axis=1),
-            )
+            (mean, sd, low, high), diagnostics = describe(self._series(), levels), vars(self.diagnostics_)
         lb, ub = interval_columns(ci_prob)
         return pd.DataFrame(
             {"mean": mean, "sd": sd, lb: low, ub: high, **diagnostics},
