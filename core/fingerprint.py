@@ -33,9 +33,9 @@ def _sum_of_hashes(columns: Array | tuple[Array, ...], weight: Array) -> float:
         w = weight[start : start + _TILE] if len(weight) else _ONES[: len(columns[0]) - start]
         tile[:], part = 0, 0.0
         for j in range(len(columns)):
-            bits = columns[j][start:]
+            values = columns[j][start:]
             for i in range(len(w)):
-                tile[i] += _scramble(bits[i])
+                tile[i] += _scramble(np.float64(values[i]).view(np.uint64))
         for i in range(len(w)):
             part += w[i] * np.int64(_scramble(tile[i]) >> np.uint64(11))
         total += part
@@ -44,7 +44,7 @@ def _sum_of_hashes(columns: Array | tuple[Array, ...], weight: Array) -> float:
 
 def fingerprint(values: Array, weight: Array) -> float:
     """The weighted sum of one hash in [0, 1) for each row of values, (n,) or (n, D). Parts add up."""
-    columns, weight = np.atleast_2d(np.asarray(values, dtype=float).T).view(np.uint64), read_only(weight)
+    columns, weight = np.atleast_2d(np.asarray(values, dtype=float).T), read_only(weight)
     size = len(weight) if columns.flags.c_contiguous else _CELLS_AT_ONCE // len(columns)
     return sum(
         _sum_of_hashes(read_only(columns[:, rows]), weight[rows])
@@ -53,8 +53,8 @@ def fingerprint(values: Array, weight: Array) -> float:
 
 
 def fingerprint_of_columns(columns: Iterable[Array]) -> float:
-    """`fingerprint` of unweighted rows, from a few float columns (n,) that are not copied side by side."""
-    return _sum_of_hashes(tuple(read_only(c).view(np.uint64) for c in columns), read_only(np.empty(0)))
+    """`fingerprint` of unweighted rows, from a few columns (n,) of one float type, which are not copied."""
+    return _sum_of_hashes(tuple(map(read_only, columns)), read_only(np.empty(0)))
 
 
 def label_numbers(labels: Iterable[object]) -> Array:

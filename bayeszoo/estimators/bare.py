@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from bayeszoo.core.gaussian.moments import alike
 from bayeszoo.core.records import Array
 from bayeszoo.estimators import labels
 from bayeszoo.io.table.parquet import is_number
@@ -19,10 +20,10 @@ type Columns = dict[str, dict[str, Any]]
 
 
 def floats(columns: Collection[Any]) -> list[Array] | None:
-    """Each column (n,). One of float64 is not copied."""
+    """Each column (n,), as `moments.alike` gives them."""
     if not all(is_number(cells.type) for cells in columns):
         return None
-    return [np.asarray(cells.to_numpy(), float) for cells in columns]
+    return alike([cells.to_numpy() for cells in columns])
 
 
 def table(columns: Collection[Any], rows: int) -> Array | None:

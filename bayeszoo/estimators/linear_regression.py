@@ -1,7 +1,6 @@
 """Linear regression: y ~ Normal(intercept + x . coef, sigma^2), under a normal-inverse-gamma prior."""
 
-import warnings
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,34 +13,24 @@ from sklearn.utils.validation import check_is_fitted
 from bayeszoo.analytic import linear_regression
 from bayeszoo.analytic.linear_regression import Posterior
 from bayeszoo.core import design, options
-from bayeszoo.core.design import Factor
-from bayeszoo.core.errors import DataWarning, InputError
-from bayeszoo.core.fingerprint import fingerprint_of_columns
-from bayeszoo.core.gaussian.moments import of_columns
+from bayeszoo.core.errors import InputError
 from bayeszoo.core.linear_regression import Prior, factorise, freedom, make_prior
 from bayeszoo.core.options import Seed, interval_levels, seed_from
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.supervised import Table
-from bayeszoo.core.threads import blocks, serial_blas
+from bayeszoo.core.threads import serial_blas
 from bayeszoo.core.trace import Sampling, Trace, require_draws
-from bayeszoo.estimators import bare, inputs
+from bayeszoo.estimators import inputs
 from bayeszoo.estimators.base import Description, Example
-from bayeszoo.estimators.design.base import Regression
-from bayeszoo.estimators.design.matrix import factor_by_level, factor_of, require_width
-from bayeszoo.estimators.inputs import Batch
-from bayeszoo.estimators.labels import Coords
-from bayeszoo.estimators.parts import Arguments, Piece, dask_parts, file_parts, fold
+from bayeszoo.estimators.design.totals import FactorTotals
 from bayeszoo.estimators.rows import Encoded
-from bayeszoo.estimators.statistics import StatisticsEstimator, Tally
 
 if TYPE_CHECKING:
     import pymc as pm
 
-    from bayeszoo.estimators.design.formula import Formula
 
-
-class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
+class LinearRegression(RegressorMixin, FactorTotals):
     """Predict a number: y ~ Normal(intercept + x . coef, sd = sigma), with `coef` (p,) in the data's units.
 
     formula: such as "log(y) ~ a * b + C(g, Treatment('x'))". Without one every column is used, and a text or
@@ -52,8 +41,6 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
         matrix), intercept_mean, intercept_variance, and the shape and scale of sigma^2's inverse-gamma. With
         unknown noise those variances are multiples of sigma^2. An infinite variance is flat.
     """
-
-    _bare_arguments = ("X", "y")
 
     def __init__(
         self,
@@ -93,91 +80,7 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
             {"X": diabetes.data[["age", "bmi", "bp", "s5"]], "y": diabetes.target.rename("progress")},
         )
 
-    # Reading. The statistics are the factor of the numbers, an indicator for every level, and y.
-
-    def _at_hand(self, arguments: Arguments) -> Arguments:
-        """A new formula first goes through all the parts, which `_source` hands to `_lesson`."""
-        first = super()._at_hand(arguments)
-        if self.formula is None or hasattr(self, "formula_") or first is arguments:
-            return first
-        from bayeszoo.estimators.design.survey import Survey
-
-        draft = self._draft_formula(super(Regression, self)._tables(first)["X"])
-        if draft and Survey(draft, self._typed).possible:
-            self._source = arguments
-            return first
-        del self._rest
-        return super(StatisticsEstimator, self)._at_hand(arguments)
-
-    def _lesson(self, draft: "Formula", rows: Batch) -> tuple["Formula", Batch]:
-        from bayeszoo.estimators.design.survey import Survey
-
-        source, survey = self.__dict__.pop("_source", None), Survey(draft, self._typed)
-        if source is None or survey.needless(rows):
-            return draft, rows
-
-        def look(part: Piece | Arguments) -> Any:
-            arguments = part.arguments() if isinstance(part, Piece) else part
-            return survey.of(self._complete(self._batch_of(arguments)))
-
-        parts = file_parts(source) or dask_parts(source) or []
-        with warnings.catch_warnings(action="ignore", category=DataWarning):  # The next pass repeats them.
-            found = fold(look, survey.merge, parts, "Reading levels and ranges")
-        return (draft, rows) if found is None else (survey.informed(found), found.rows)
-
-    def _tally(self, batch: Batch, known: Coords) -> Tally:
-        """A formula writes its design out, so a wide one takes few rows at once."""
-        if self.formula_ is None:
-            return super()._tally(batch, known)
-        width, tally = len(self.formula_.names) + 1, super()._tally
-        runs = blocks(len(batch), max(2**20 // width, 2 * width))
-        return reduce(self._merge, (tally(batch.take(rows), known) for rows in runs))
-
-    def _read_target(self, batch: Batch, known: Coords) -> tuple[Array, Coords]:
-        y = self._response(batch).column("y")
-        if isinstance(y.dtype, pd.StringDtype) and pd.to_numeric(y[:100], errors="coerce").isna().all():
-            inputs.refuse(
-                y, y.notna().to_numpy(), "y", "a number is needed. For classes, use LogisticRegression"
-            )
-        return inputs.real(y, "y"), {}
-
-    def _statistics(self, rows: Encoded) -> Factor:
-        require_width(rows.given.numbers.shape[1], self.schema_, rows.coords)
-        runs = self.schema_.level_slices(rows.coords) if self.formula_ is None else []
-        return factor_of(rows.given, runs, rows.y, rows.weight)
-
-    def _from_columns(self, columns: bare.Columns, length: int, before: Tally) -> Tally | None:
-        X, schema = columns["X"], self.schema_
-        if tuple(X) != schema.names:
-            return None
-        values = bare.floats([*map(X.get, schema.named("numbers")), *columns["y"].values()])
-        level = bare.encode(*map(X.get, schema.named("codes"))) if schema.level_dims else (None, ())
-        if not (values and level):
-            return None
-        require_width(len(values) - 1, schema, coords := dict.fromkeys(schema.level_dims, level[1]))
-        sums = of_columns(values, group=level[0], groups=len(level[1]) or 1)
-        found = factor_by_level(sums) if coords else Factor.from_moments(sums)
-        return None if found is None else Tally(found, coords, length, 0, fingerprint_of_columns(values[-1:]))
-
-    def _columns_among(self, statistics: Factor, old: Coords, new: Coords) -> Array:
-        """Where the numbers, the new levels and y are in statistics with the old levels, or -1."""
-        size = len(statistics.mean)
-        if self.formula_ is not None:
-            return np.arange(size)
-        numbers, levels = len(self.schema_.places["numbers"]), self.schema_.level_positions(old, new)
-        return np.concatenate([np.arange(numbers), np.where(levels < 0, -1, levels + numbers), [size - 1]])
-
-    def _widen(self, statistics: Factor, old: Coords, new: Coords) -> Factor:
-        if old == new:
-            return statistics
-        require_width(len(self.schema_.places["numbers"]), self.schema_, new)
-        return statistics.take(self._columns_among(statistics, old, new))
-
-    @cached_property
-    def _factor(self) -> Factor:
-        """The factor of [design, y]."""
-        columns = self._columns_among(self.tally_.statistics, self.tally_.coords, self.coords_)
-        return self.tally_.statistics.take(columns[[*self.design_.order, -1]])
+    # The twins.
 
     def _make_prior(self) -> Prior:
         self._require_data(self.tally_.rows)
@@ -189,8 +92,6 @@ class LinearRegression(RegressorMixin, Regression, StatisticsEstimator):
             with self._naming_columns():
                 factorise(self._factor, prior)
         return prior
-
-    # The twins.
 
     def _variables(self) -> dict[str, tuple[str, ...]]:
         return self._coefficient_dims() | ({"sigma": ()} if self.prior_.noise_variance is None else {})

@@ -166,7 +166,7 @@ def _one_group(columns: tuple[Array, ...], weight: Array, mean: Array, scatter: 
         share = added / (count + added)
         for j in range(width):
             centred = tile[j]
-            middle = _shift(w, columns[j][start:], columns[j][first], centred) / added
+            middle = _shift(w, columns[j][start:], np.float64(columns[j][first]), centred) / added
             for i in range(len(w)):
                 centred[i] -= middle
             gap[j] = middle - mean[j]
@@ -181,6 +181,12 @@ def _one_group(columns: tuple[Array, ...], weight: Array, mean: Array, scatter: 
     return count
 
 
+def alike(columns: Sequence[Array]) -> list[Array]:
+    """The columns as float64, unless all are float32: the kernels widen those as they read them."""
+    narrow = all(column.dtype == np.float32 for column in columns)
+    return [np.asarray(column, np.float32 if narrow else float) for column in columns]
+
+
 def of_columns(
     columns: Sequence[Array],
     weight: Array | None = None,
@@ -191,16 +197,17 @@ def of_columns(
     """The moments of 1 to `NARROW` columns (n,), with any frequency weights (n,) and group numbers (n,)."""
     width = len(columns)
     count, mean = np.zeros(groups), np.zeros((groups, width))
-    weight, *given = (read_only(np.asarray(a, float)) for a in ((() if weight is None else weight), *columns))
+    given, weight = (
+        tuple(map(read_only, alike(columns))),
+        read_only(np.asarray(() if weight is None else weight, float)),
+    )
     if groups == 1:
         # A tuple's length is part of its type, so it is padded, and the kernel is compiled once.
-        padded, scatter = (*given, *[weight] * (NARROW - width)), np.zeros((width, width))
+        padded, scatter = given + given[:1] * (NARROW - width), np.zeros((width, width))
         count[0] = _one_group(padded, weight, mean[0], scatter)
         return Moments(count, mean, (scatter if full else scatter.diagonal().copy())[None])
     sums = np.zeros((groups, width, width if full else 1))
-    _few_columns(
-        tuple(given), (0.0,) * width, read_only(np.asarray(group, np.intp)), weight, count, mean, sums
-    )
+    _few_columns(given, (0.0,) * width, read_only(np.asarray(group, np.intp)), weight, count, mean, sums)
     return Moments(count, mean, sums if full else sums[..., 0])
 
 

@@ -49,9 +49,9 @@ def summary(name, source):
     return model.fit(**{argument: source[key] for argument, key in columns.items()}).summary()
 
 
-def assert_same(name, source):
+def assert_same(name, source, frame=FRAME, rtol=1e-8):
     found, mark = summary(name, source), FITS[name][0].fingerprint_
-    pd.testing.assert_frame_equal(found, summary(name, FRAME), rtol=1e-8)
+    pd.testing.assert_frame_equal(found, summary(name, frame), rtol=rtol, atol=1e-14)
     assert mark == pytest.approx(FITS[name][0].fingerprint_, rel=1e-12)
 
 
@@ -95,6 +95,14 @@ def test_only_the_first_chunk_of_clean_parquet_goes_through_pandas(name, tmp_pat
     monkeypatch.setattr(parquet.Chunk, "frame", lambda chunk: starts.append(chunk.start) or frame(chunk))
     assert_same(name, bz.scan_table(tmp_path / "a"))
     assert starts == [0]
+
+
+@pytest.mark.parametrize("name", ["plain gaussian", "gaussian", "linear"])
+def test_float32_in_parquet_is_summed_as_float64(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 200)
+    frame = FRAME.astype(dict.fromkeys("xzn", "float32"))
+    frame.to_parquet(tmp_path / "a", row_group_size=200)
+    assert_same(name, bz.scan_table(tmp_path / "a"), frame.astype(dict.fromkeys("xzn", float)), 1e-11)
 
 
 @pytest.mark.parametrize("noise", [1, 1e-7])

@@ -52,11 +52,11 @@ class _Powers:
     def state(self, transform: str) -> dict[str, Any]:
         """As formulaic keeps it. A polynomial's recurrence follows from the root (Golub and Welsch)."""
         pivots = self.root.diagonal()
+        alpha = self.mean + np.diff(self.root.diagonal(1) / pivots[:-1], prepend=0)
         if transform == "poly":
-            alpha = self.mean + np.diff(self.root.diagonal(1) / pivots[:-1], prepend=0)
             return {"alpha": dict(enumerate(alpha)), "norms2": dict(enumerate(pivots**2))}
         sd = abs(pivots[1]) / np.sqrt(self.count - (transform == "scale"))
-        return {"center": self.mean, "scale": None if transform == "center" else sd}
+        return {"center": alpha[0], "scale": None if transform == "center" else sd}
 
 
 @dataclass(frozen=True)

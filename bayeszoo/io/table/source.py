@@ -175,10 +175,8 @@ class Table:
     def _parquet_runs(
         self, source: Parquet, wanted: list[str], numbered: bool, cuts: int = 1
     ) -> Iterator[Iterator[Chunk]]:
-        spellings, runs = (
-            self._spellings(source, wanted),
-            source.runs(wanted, self.text, numbered, chunk_rows(len(wanted)), cuts),
-        )
+        spellings = self._spellings(source, wanted)
+        runs = source.runs(wanted, self.text, numbered, chunk_rows(len(wanted)), cuts)
         return (self._guarded(spellings.of_run(k, run)) for k, run in enumerate(self._guarded(runs)))
 
     def stored_runs(self, columns: Sequence[str], pieces: int = 1) -> Iterator[Run]:
@@ -191,8 +189,7 @@ class Table:
 
     def respellings(self, columns: Sequence[str]) -> Meanings:
         """The words that `chunks` spells otherwise than `stored_runs`. It takes a pass over the columns of labels."""
-        if not isinstance(self._source, Parquet):
-            return {}
+        assert isinstance(self._source, Parquet)
         with self._explained():
             return self._spellings(self._source, self._wanted(columns)).changes()
 
@@ -253,15 +250,13 @@ class Table:
 
     def bare_parts(self, columns: Sequence[str]) -> Iterator[Iterator[Chunk]] | None:
         """`parts` without pandas, for Parquet's plain numbers and text."""
-        source, wanted = self._source, {*self._wanted(columns)}
-        if not isinstance(source, Parquet) or wanted & (self.text | self.categorical):
+        source, wanted = self._source, self._wanted(columns)
+        if not isinstance(source, Parquet):
             return None
-        if not wanted <= source.numbers | source.strings:
+        if not (source.numbers | source.strings) - self.text - self.categorical >= {*wanted}:
             return None
         # Numbers alone cost so little for each chunk that shorter ones, which fit a faster cache, pay.
-        return self._parquet_runs(
-            source, self._wanted(columns), True, cuts=4 if wanted <= source.numbers else 1
-        )
+        return self._parquet_runs(source, wanted, True, cuts=4 if source.numbers >= {*wanted} else 1)
 
     def require_labels(self, name: str, known: Sequence[Any] = ()) -> None:
         """Read a text file's column as labels, so that 1.1 beside 1.10 is an error and not one number.
