@@ -11,6 +11,7 @@ from bayeszoo.core.gaussian import GaussianPrior, Moments, from_blocks
 from bayeszoo.core.gaussian.prior import log_wishart_constant
 from bayeszoo.core.matrices import log_det, outer
 from bayeszoo.core.records import Array, Draws
+from bayeszoo.core.threads import blocks, thread_map
 
 
 def _misfit(prior: GaussianPrior, data: Moments) -> Array:
@@ -75,13 +76,21 @@ def maximum_likelihood(structure: GaussianPrior, data: Moments) -> Draws:
 def draw(family: GaussianPrior, rng: np.random.Generator, size: int) -> Draws:
     """Independent draws, by Bartlett's decomposition, with a leading axis of `size`."""
     root, d = np.linalg.cholesky(family.blocks), family.width
-    draws = {}
     if not family.known:
-        bartlett = np.tril(rng.standard_normal((size, *root.shape)), -1)
-        squares = rng.chisquare(family.nu[:, None, None] - np.arange(d), bartlett.shape[:-1])
-        bartlett[..., np.arange(d), np.arange(d)] = np.sqrt(squares)
-        root = root @ np.linalg.inv(bartlett).mT if d > 1 else root / bartlett
-        draws["cov"] = from_blocks(family.covariance_type, root @ root.mT)
-    noise = rng.standard_normal((size, *family.mean.shape))
-    offset = np.matvec(root, family.pieces(noise)).reshape(noise.shape)
-    return {"mu": family.mean + offset / np.sqrt(family.kappa)[:, None], **draws}
+        cov = rng.standard_normal((size, *root.shape))
+        squares = rng.chisquare(family.nu[:, None, None] - np.arange(d), cov.shape[:-1])
+    mu = rng.standard_normal((size, *family.mean.shape))
+
+    def fill(run: slice) -> None:
+        """Turn the noise into draws in place, in runs that fit the processor's cache."""
+        own = root
+        if not family.known:
+            bartlett = np.tril(cov[run], -1)
+            bartlett[..., np.arange(d), np.arange(d)] = np.sqrt(squares[run])
+            own = root @ np.linalg.inv(bartlett).mT if d > 1 else root / bartlett
+            cov[run] = own @ own.mT
+        offset = np.matvec(own, family.pieces(mu[run])).reshape(mu[run].shape)
+        mu[run] = family.mean + offset / np.sqrt(family.kappa)[:, None]
+
+    thread_map(fill, blocks(size, 2**16 // max(root.size, 1) + 1))
+    return {"mu": mu} if family.known else {"mu": mu, "cov": from_blocks(family.covariance_type, cov)}

@@ -34,7 +34,7 @@ class GaussianDiscriminant(GenerativeClassifier):
     covariance_type: "full" (K, D, D), as in quadratic discriminant analysis; "tied" (D, D), as in the linear
         one; "diag" (K, D); or "spherical" (K,).
     class_prior: fixed shares of the classes, in sorted order or as a mapping. By default they are learnt.
-    prior: None for a prior in the data's units, which shrinks correlations as far as the evidence asks; "flat";
+    prior: None for a prior in the data's units, which shrinks chance correlations; "flat";
         or a dict with any of mean, kappa, nu and scale in cov ~ InverseWishart(nu, scale),
         mu ~ Normal(mean, cov / kappa).
     """

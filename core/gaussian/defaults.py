@@ -116,12 +116,13 @@ def _shrinking(weak: GaussianPrior, moments: Moments, varies: Array, for_classes
             np.where(each > 1, each * target, single)
         )
 
-    # Uncorrelated rows also narrow the variances' posterior, so they stay well below the real ones in number.
-    # Classes are predicted better by ten times as many. Either way they vanish from a large sample.
+    # Uncorrelated rows also narrow the variances' posterior, so they stay well below the real ones in number. The odds
+    # of classes gain from more of them, and from more than the evidence asks. Either way a large sample has none.
     needed = 2 * d**2 / np.maximum(seen, 1)
     most = 10 * np.minimum(needed, d) if for_classes else np.minimum(needed, seen / 2 + _ROOM)
     choices = most / 2.0 ** np.arange(np.ceil(np.log2(max(most.max(), 1))) + 1)[:, None]
-    rows = max(choices, key=lambda rows: evidence(with_rows(rows)).sum()) if len(choices) > 1 else most
+    rows = max(choices, key=lambda rows: evidence(with_rows(rows)).sum())
+    rows = np.minimum(3 * rows, most) if for_classes else rows
     best = with_rows(rows)
     roomy = replace(best, nu=np.maximum(best.nu - _ROOM, weak.nu))
     prior = _filled(

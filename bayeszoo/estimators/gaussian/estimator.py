@@ -23,7 +23,7 @@ from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
 from bayeszoo.core.threads import serial_blas
 from bayeszoo.core.trace import Sampling, Trace
-from bayeszoo.estimators import inputs
+from bayeszoo.estimators import bare, inputs
 from bayeszoo.estimators.base import Description, Example
 from bayeszoo.estimators.gaussian.options import base_prior, chosen_prior, covariance_dims, prior_in_words
 from bayeszoo.estimators.grouped import GroupedEstimator, group_count
@@ -56,11 +56,12 @@ class Gaussian(GroupedEstimator):
 
     covariance_type: "full" (D, D), "diag" (D,), "spherical" (one variance), or "tied": full, shared by groups.
     variance: a known covariance, as a number, D variances or a matrix. Then only `mu` is inferred.
-    prior: None for a weak prior in the data's units, "flat", or a dict with any of mean, kappa, nu and scale in
-        cov ~ InverseWishart(nu, scale), mu ~ Normal(mean, cov / kappa).
+    prior: None for a weak prior in the data's units, which shrinks chance correlations; "flat"; or a dict with any
+        of mean, kappa, nu and scale in cov ~ InverseWishart(nu, scale), mu ~ Normal(mean, cov / kappa).
     """
 
     _ignored = ("y",)
+    _bare_arguments = ("X", "groups")
 
     def __init__(
         self,
@@ -148,11 +149,14 @@ class Gaussian(GroupedEstimator):
             raise InputError("covariance_type has changed since the earlier rows were added. Use fit.")
         return shared.statistics(rows.y, rows.group, groups, rows.weight, full)
 
-    def _shortcut(self, batch: Batch, before: Tally) -> tuple[Moments, float] | None:
-        if batch.names().get("X") != before.coords["column"] or not (columns := batch.plain_columns("X")):
+    def _from_columns(self, columns: bare.Columns, length: int, before: Tally) -> Tally | None:
+        values = tuple(columns["X"]) == before.coords["column"] and bare.floats(columns["X"].values())
+        groups = bare.encode(*columns["groups"].values()) if "groups" in columns else (None, ())
+        if not (values and groups):
             return None
-        found = of_columns(columns, full=before.statistics.scatter.ndim == 3)
-        return (found, fingerprint_of_columns(columns)) if found.tame else None
+        coords = before.coords | ({"group": groups[1]} if groups[1] else {})
+        found = of_columns(values, None, before.statistics.scatter.ndim == 3, groups[0], group_count(coords))
+        return Tally(found, coords, length, 0, fingerprint_of_columns(values)) if found.tame else None
 
     def _make_prior(self) -> GaussianPrior:
         return chosen_prior(

@@ -44,7 +44,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
                 f"y has over {MAX_CLASSES:,} classes, which is the limit. Is it an ID or a measurement?"
             )
         classes = labels.ordered(seen)
-        return labels.positions(seen, classes)[codes], {"class": classes}
+        return labels.renumbered(codes, labels.positions(seen, classes)), {"class": classes}
 
     def _ingest(self, arguments: dict[str, Any]) -> None:
         super()._ingest(arguments)
