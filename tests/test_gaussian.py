@@ -174,7 +174,11 @@ def test_a_sampler_refuses_an_improper_posterior():
     ids=["none", "one", "two", "constant", "collinear", "float32", "far", "units"],
 )
 def test_the_twins_agree_at_the_edges(rows):
-    bz.assert_agrees(bz.Gaussian(random_state=0), rows)
+    report, new = bz.assert_agrees(bz.Gaussian(random_state=0), rows), rows if len(rows) else np.eye(2)
+    # A fitted row's log density varies by less than 1 between draws, of which over 1,000 are effective.
+    np.testing.assert_allclose(
+        report.sampled.score_samples(new), report.reference.score_samples(new), atol=4 / 1000**0.5
+    )
 
 
 @pytest.mark.parametrize("structure", ["full", "tied", "diag"])
