@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special, stats
 
+from bayeszoo.analytic.gaussian.matching import wishart_freedom
 from bayeszoo.core import design
 from bayeszoo.core.design import Factor
 from bayeszoo.core.errors import InputError
@@ -78,8 +79,8 @@ def posterior(statistics: Factor, prior: Prior) -> Posterior:
     return Posterior(mean, factor, rows.center, rows.offset, float(noise), dof, float(mode_noise), evidence)
 
 
-def matched(draws: Draws, center: Array, noise_variance: float | None, dof: float) -> Posterior:
-    """The member of the posterior's family with the moments of draws (S, ...), to predict as quickly from them."""
+def matched(draws: Draws, center: Array, noise_variance: float | None) -> Posterior:
+    """The member of the posterior's family that fits draws (S, ...) best, to predict as quickly from them."""
     parameters, offset = draws["coef"], 0.0
     if "intercept" in draws:
         level = draws["intercept"] + parameters @ center
@@ -88,9 +89,8 @@ def matched(draws: Draws, center: Array, noise_variance: float | None, dof: floa
     variance = draws["sigma"] ** 2 if noise_variance is None else np.full(len(parameters), noise_variance)
     mean, noise = np.average(parameters, axis=0, weights=1 / variance), float(1 / np.mean(1 / variance))
     factor = design.triangle((parameters - mean) / np.sqrt(len(variance) * variance)[:, None]).T
-    return Posterior(
-        mean, factor, center, offset, noise, dof if noise_variance is None else np.inf, np.nan, None
-    )
+    dof = np.inf if noise_variance is not None else wishart_freedom(np.mean(np.log(variance / noise)), 1)
+    return Posterior(mean, factor, center, offset, noise, float(dof), np.nan, None)
 
 
 @dataclass(frozen=True)

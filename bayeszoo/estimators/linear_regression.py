@@ -14,7 +14,7 @@ from bayeszoo.analytic import linear_regression
 from bayeszoo.analytic.linear_regression import Posterior
 from bayeszoo.core import design, options
 from bayeszoo.core.errors import InputError
-from bayeszoo.core.linear_regression import Prior, factorise, freedom, make_prior
+from bayeszoo.core.linear_regression import Prior, factorise, make_prior
 from bayeszoo.core.options import Seed, interval_levels, seed_from
 from bayeszoo.core.records import Array, Draws
 from bayeszoo.core.reference import Reference
@@ -123,14 +123,13 @@ class LinearRegression(RegressorMixin, FactorTotals):
             return self._solve() if self.solution_ is None else self.solution_
 
     def _fitted(self) -> Posterior:
-        """The posterior in closed form or, for a sampled fit, the one with the moments of the draws."""
+        """The posterior in closed form or, for a sampled fit, the one that fits the draws best."""
         check_is_fitted(self)
         if self.trace_ is None:
             return self.solution_
         center, draws = self._factor.mean[:-1] * self._intercept, self._with_coef(self._posterior_draws())
-        dof = freedom(self._factor, self.prior_)
         with serial_blas():
-            return linear_regression.matched(draws, center, self.prior_.noise_variance, dof)
+            return linear_regression.matched(draws, center, self.prior_.noise_variance)
 
     @property
     def coef_(self) -> Array:

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import bayeszoo as bz
+from bayeszoo.core.trace import Trace
 from bayeszoo.models import linear_regression
 from tests.densities import implied_log_density, natural_log_density
 
@@ -131,6 +132,17 @@ def test_a_sampled_fit_predicts_like_the_exact_one():
     assert np.all(np.abs(np.subtract(sampled.predict(NEW, return_std=True), [mean, sd])) < error * sd)
     draws = sampled.sample(NEW, 4000)
     assert np.all(np.abs(draws.mean(axis=0) - mean) < 2 * error * sd)
+
+
+@pytest.mark.parametrize("weight", [0.5, 20])
+def test_a_sampled_fit_takes_its_tails_from_the_draws_and_not_the_data(weight):
+    model, other = (
+        bz.LinearRegression(prior=UNKNOWN, random_state=0).fit(X, Y, np.full(9, w)) for w in (1, weight)
+    )
+    draws = {name: v.reshape(4, -1, *v.shape[1:]) for name, v in other._posterior_draws(4000).items()}
+    found = model._twin(Trace(draws), method="nuts")._fitted()
+    # The degrees of freedom are estimated as well as a variance is from as many draws.
+    assert found.dof == pytest.approx(5 + 9 * weight, rel=4.5 * np.sqrt(2 / 4000))
 
 
 @pytest.mark.slow
