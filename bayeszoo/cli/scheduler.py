@@ -14,7 +14,7 @@ import pandas as pd
 from bayeszoo.core.errors import InputError
 from bayeszoo.core.threads import cores
 from bayeszoo.io.table import Table
-from bayeszoo.io.table.parquet import Run
+from bayeszoo.io.table.parquet import Run, joined
 from bayeszoo.io.table.spellings import respelt
 
 #: Even a small data set is cut into about so many partitions, if it has as many row groups.
@@ -57,7 +57,7 @@ def scheduled(scheduler: str | None) -> AbstractContextManager[Any]:
 
 
 def _partition(run: Run, types: dict[str, str]) -> pd.DataFrame:
-    return pd.concat(chunk.frame() for chunk in run()).astype(types)
+    return joined([chunk.frame() for chunk in run()]).astype(types)
 
 
 def as_dask(table: Table, columns: list[str]) -> Any:

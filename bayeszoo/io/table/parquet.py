@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -120,6 +120,22 @@ class Chunk:
             for k, name in enumerate(self.table.column_names)
         ]
         return create_dataframe_from_blocks(blocks, self.rows, self.columns)
+
+
+def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """`pd.concat`, which alone would turn categories that differ between files into text.
+
+    As in a streamed fit, they are sorted, unless one frame has them all in an order of its own.
+    """
+    frames = [frame.copy(deep=False) for frame in frames]
+    for name in frames[0].select_dtypes("category"):
+        own = [frame[name].dtype for frame in frames]
+        if all(isinstance(kind, pd.CategoricalDtype) for kind in own):
+            every = reduce(pd.Index.union, [kind.categories for kind in own])
+            whole = max([*own, pd.CategoricalDtype(every)], key=lambda kind: len(kind.categories))
+            for frame in frames:
+                frame[name] = frame[name].cat.set_categories(whole.categories, whole.ordered)
+    return pd.concat(frames)
 
 
 def _chunks(

@@ -24,7 +24,7 @@ from bayeszoo.io.table.body import data_rows
 from bayeszoo.io.table.cells import Column, folded, sample_of
 from bayeszoo.io.table.formats import Cells, excel_cells, text_cells
 from bayeszoo.io.table.numbers import decimal_marks
-from bayeszoo.io.table.parquet import Chunk, Parquet, Run, chunk_rows
+from bayeszoo.io.table.parquet import Chunk, Parquet, Run, chunk_rows, joined
 from bayeszoo.io.table.selection import Selection
 from bayeszoo.io.table.spellings import Meanings, Spellings
 
@@ -287,7 +287,7 @@ class Table:
         """The named columns, or all, in one piece."""
         first, *rest = self.chunks(columns)
         # A chunk may share Arrow's memory, which cannot be written to.
-        return self._declared(pd.concat([first, *rest]) if rest else first.copy())
+        return self._declared(joined([first, *rest]) if rest else first.copy())
 
 
 def scan_table(path: PathLike, **how: Any) -> Table:
