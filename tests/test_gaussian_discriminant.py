@@ -90,7 +90,8 @@ def test_an_exact_dependence_does_not_shrink_the_default_prior():
     scale, without = (np.diag(weak_prior(fit.tally_.statistics, "tied").scale) for fit in (whole, reduced))
     # The redundant column costs one of the 194 spare degrees of freedom.
     np.testing.assert_allclose(scale[:3], without[:3] * 194 / 193)
-    assert np.all(scale[3:] > X.var().to_numpy()[3:] / 2)
+    for found in (scale, np.diag(whole.prior_.scale)):
+        assert np.all(found[3:] > X.var().to_numpy()[3:] / 2)
 
 
 def test_columns_that_are_constant_in_some_classes_do_no_harm():
@@ -99,6 +100,19 @@ def test_columns_that_are_constant_in_some_classes_do_no_harm():
         cross_val_score(m, X, y).mean() for m in (bz.GaussianDiscriminant(), LinearDiscriminantAnalysis())
     )
     assert ours > peer
+
+
+def test_a_small_class_keeps_tight_pairs_but_not_those_of_sparse_columns():
+    X, y = np.random.default_rng(0).normal(size=(40, 20)), np.arange(40) % 4
+    X[:, 1] = X[:, 0] + 0.05 * X[:, 1]
+    X[y == 1, 3] = X[y == 1, 2] + 0.05 * X[y == 1, 3]
+    # In the first class, one column is zero, and two more are but for the same two rows.
+    X[y == 0, 2:5] = 0
+    X[[0, 4], 2:4] = [[3, 3], [0.1, 0.2]]
+    cov = bz.GaussianDiscriminant().fit(X, y).covariances_
+    everywhere, own = (cov[:, i, i + 1] / np.sqrt(cov[:, i, i] * cov[:, i + 1, i + 1]) for i in (0, 2))
+    assert min(*everywhere, own[1]) > 0.95
+    assert own[0] < 0.5
 
 
 @pytest.mark.parametrize("structure", ["full", "tied"])

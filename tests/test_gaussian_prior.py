@@ -1,5 +1,7 @@
 """The default prior on small samples, by simulation. Tolerances are 4 Monte Carlo standard errors."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,6 +135,16 @@ def test_units_order_and_splits_change_no_small_fit(rows, columns, groups, struc
     pd.testing.assert_frame_equal(pieces.point_estimates(), whole.point_estimates(), rtol=1e-6, atol=1e-12)
     moved = bz.Gaussian(structure).fit((X * unit)[:, ::-1], groups=group)
     assert moved.log_evidence_ + len(X) * np.log(unit).sum() == pytest.approx(whole.log_evidence_, abs=1e-5)
+
+
+@pytest.mark.parametrize("prior", [default_prior, weak_prior])
+@pytest.mark.parametrize("rows", [4, 5, 6, 8])
+@pytest.mark.parametrize("side", [0, np.inf])
+def test_the_rounding_in_a_sum_of_weights_changes_nothing(prior, rows, side):
+    seen = moments(next(samples(rows, 4, 0.95, 1))[0])
+    exact, rounded = (prior(m, "full") for m in (seen, replace(seen, count=np.nextafter(seen.count, side))))
+    for name in ("kappa", "nu", "scale"):
+        np.testing.assert_allclose(getattr(rounded, name), getattr(exact, name))
 
 
 def test_a_prior_on_the_mean_alone_keeps_the_default_for_the_covariance():

@@ -12,7 +12,7 @@ from scipy.special import betaincinv, gammaln
 
 from bayeszoo.core.gaussian.moments import Moments
 from bayeszoo.core.gaussian.prior import GaussianPrior, log_wishart_constant
-from bayeszoo.core.gaussian.weak import ROUNDING, inflation, weak_prior
+from bayeszoo.core.gaussian.weak import ROUNDING, inflation, weak_prior, with_whole_counts
 from bayeszoo.core.matrices import diagonal, outer
 from bayeszoo.core.records import Array
 
@@ -101,8 +101,14 @@ def _shrinking(weak: GaussianPrior, moments: Moments, varies: Array, for_classes
     variances = weak_prior(moments, "diag").scale
     if weak.covariance_type == "tied":
         variances = np.average(variances, 0, np.maximum(moments.count - 1, 1e-9), keepdims=True)
-    noise = variances.copy()
-    noise[:, varies] *= _unexplained(scatter[:, 0], freedom)
+    noise, share = variances.copy(), _unexplained(scatter[:, 0], freedom)
+    if for_classes:
+        # A small class with a constant column is apt to have nearly constant ones, which pair up by chance far more
+        # often than normal ones do. There, all classes together must show the dependence too.
+        sparse = (freedom < d) & ~diagonal(scatter[:, 0]).all(axis=1)
+        pooled = _unexplained(scatter.sum(axis=0), freedom.sum(keepdims=True))
+        share[sparse] = np.maximum(share[sparse], pooled)
+    noise[:, varies] *= share
 
     target, enough = uncorrelated(noise).blocks, np.flatnonzero(freedom >= d)
     target[:, 0][np.ix_(enough, varies, varies)] = _thinned(
@@ -145,6 +151,7 @@ def default_prior(
     moments: Moments, covariance_type: str, variance: object = None, for_classes: bool = False
 ) -> GaussianPrior:
     """`weak_prior` with imagined rows. `for_classes` allows many more uncorrelated ones, which suits a classifier."""
+    moments = with_whole_counts(moments)
     weak, varies = weak_prior(moments, covariance_type, variance), np.flatnonzero(moments.squares.any(axis=0))
     if weak.known:
         return weak

@@ -12,6 +12,12 @@ from bayeszoo.core.records import Array
 _RIDGE, ROUNDING = 1e-10, 1e-13
 
 
+def with_whole_counts(moments: Moments) -> Moments:
+    """Fractional weights can add up to a whole number but for rounding, which must not decide if rows are enough."""
+    whole = np.round(moments.count)
+    return replace(moments, count=np.where(np.isclose(moments.count, whole, 1e-10, 0), whole, moments.count))
+
+
 def inflation(correlation: Array, varies: Array) -> Array:
     """Each column's variance over what the other columns leave of it, (H, D).
 
@@ -51,6 +57,7 @@ def weak_prior(moments: Moments, covariance_type: str, variance: object = None) 
     spread within groups takes its overall variance, else (1e-3 of its value) squared, else 1.
     The means are centred on the overall mean, with a hundredth of a row's weight, less for a distant group.
     """
+    moments = with_whole_counts(moments)
     groups, columns = moments.mean.shape
     rows = max(moments.count.sum(), 1e-300)
     first = moments.mean[np.argmax(moments.count)] if groups else np.zeros(columns)
