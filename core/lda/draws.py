@@ -1,5 +1,7 @@
 """Random probability vectors, and random documents."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bayeszoo.core.records import Array
@@ -11,12 +13,15 @@ _SMALLEST_LOG = -690.0
 _CELLS_AT_ONCE = 2**14
 
 
-def dirichlet_in_place(table: Array, rng: np.random.Generator) -> Array:
+def dirichlet_in_place(
+    table: Array, rng: np.random.Generator, checkpoint: Callable[[], None] = lambda: None
+) -> Array:
     """Replace each row of float64 concentrations by a strictly positive Dirichlet draw.
 
-    Works in log space, from Gamma(a) = Gamma(a + 1) U^(1/a).
+    Works in log space, from Gamma(a) = Gamma(a + 1) U^(1/a). `checkpoint` is called between rows, and may raise.
     """
     for rows in blocks(len(table), max(1, _CELLS_AT_ONCE // table.shape[1])):
+        checkpoint()
         shape = table[rows]
         logs = np.log(rng.standard_gamma(shape + 1)) - rng.standard_exponential(shape.shape) / shape
         logs -= logs.max(axis=1, keepdims=True)

@@ -95,13 +95,18 @@ class Chain:
         """One draw of the model's variables given the assignments, in the arrays of `out` if it is given."""
         point = out or {name: np.empty(shape) for name, shape in self.tokens.shapes(self.prior).items()}
         topic_word = point["topic_word"]
-        topic_word[:] = self.prior.topic_word
+        for part in blocks(topic_word.size, 2**20):  # The first touch of gigabytes can take seconds.
+            self.checkpoint()
+            topic_word.ravel()[part] = self.prior.topic_word
         for piece, words in self.tokens.pieces():
+            self.checkpoint()
             np.add.at(
                 topic_word.ravel(), self.assigned[piece].astype(np.intp) * self.tokens.words + words, 1.0
             )
-        dirichlet_in_place(topic_word, self.rng)
-        dirichlet_in_place(np.add(self.doc_counts, self.alpha, out=point["doc_topic"]), self.rng)
+        dirichlet_in_place(topic_word, self.rng, self.checkpoint)
+        dirichlet_in_place(
+            np.add(self.doc_counts, self.alpha, out=point["doc_topic"]), self.rng, self.checkpoint
+        )
         if self.prior.learn:
             point["doc_topic_prior"][:] = self.alpha
         return point

@@ -140,9 +140,9 @@ class ThreadedChains(_TopicStep):
             try:
                 self.runs = self.runs or thread_map(self._start, self.rng.spawn(len(self._log_joint)))
                 thread_map(self._catch_up, range(len(self.runs)))
+                if self._made == self.schedule.draws:
+                    self._finish()
             except BaseException:
                 self._abandoned.set()
                 raise
-            if self._made == self.schedule.draws:
-                self._finish()
         return point | self._point(chain, draw), [{"log_joint": self._log_joint[chain, draw]}]

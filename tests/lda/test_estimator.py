@@ -37,6 +37,13 @@ def test_an_empty_document_keeps_its_row_and_gets_the_prior(method):
 
 
 @both_twins
+def test_the_word_prior_is_what_the_topics_hold_beyond_the_tokens(method):
+    model = LDA(2, topic_word_prior=0.25, method=method, **AS_GIVEN).fit(THREE)
+    assert model.topic_word_prior_ == 0.25
+    assert model.components_.sum() == pytest.approx(6 + 2 * 4 * 0.25, rel=1e-5)
+
+
+@both_twins
 def test_unseen_words_are_dropped_and_counted(method):
     model = LDA(2, method=method, **AS_GIVEN).fit(THREE)
     with pytest.warns(bz.DataWarning, match="Dropped 2 of 3 tokens.*'zz'"):

@@ -3,6 +3,7 @@
 import itertools
 import signal
 import threading
+import weakref
 
 import numpy as np
 import pymc as pm
@@ -267,6 +268,37 @@ def test_ctrl_c_ends_every_chain_and_leaves_the_model_as_it_was(truth, monkeypat
         signal.signal(signal.SIGINT, handler)
     assert next(sweeps) < 50_000
     np.testing.assert_array_equal(model.components_, before)
+
+
+def test_a_draw_can_be_stopped_between_its_topics():
+    def checkpoint():
+        if out["topic_word"][0].sum() < 2:  # No longer counts.
+            raise KeyboardInterrupt
+
+    chain = Chain(
+        Tokens.of(corpus(np.ones((1, 20_000), int))), Prior(np.ones(2), 0.1), np.random.default_rng(0)
+    )
+    out, chain.checkpoint = {"topic_word": np.ones((2, 20_000)), "doc_topic": np.ones((1, 2))}, checkpoint
+    with pytest.raises(KeyboardInterrupt):
+        chain.draw(out)
+    assert out["topic_word"][1].sum() > 2000
+
+
+def test_only_the_best_chains_averages_are_held_during_the_last_draws(truth, monkeypatch):
+    tables, held = [], []
+
+    def result(self, real=Averager.result):
+        tables.append(weakref.ref(self._entries[1]))
+        return real(self)
+
+    def draw(self, out, real=Chain.draw):
+        held.append(sum(table() is not None for table in tables))
+        return real(self, out)
+
+    monkeypatch.setattr(Averager, "result", result)
+    monkeypatch.setattr(Chain, "draw", draw)
+    LDA(4, sweeps=10, chains=3, draws=1, random_state=0).fit(truth[0])
+    assert len(tables) == 3 and held == [1, 1, 1]
 
 
 def test_a_corpus_may_pass_65536_documents():
