@@ -112,10 +112,13 @@ def _inert(column: pd.Series) -> Any:
 def rounded(table: pd.DataFrame) -> pd.DataFrame:
     """Floats to eight significant digits, or more where a row's numbers would differ in fewer than four."""
     values = table.loc[:, floats := table.dtypes.eq("float64").to_numpy()].to_numpy()
-    with np.errstate(divide="ignore", invalid="ignore"):
-        steps = np.diff(np.sort(values, axis=1), axis=1)
+    with np.errstate(all="ignore"):
+        ordered = np.sort(values, axis=1)
+        steps = np.diff(ordered, axis=1) / np.maximum(
+            -ordered[:, :-1], ordered[:, 1:]
+        )  # Relative to their size.
         least = steps.min(axis=1, keepdims=True, where=steps > 0, initial=np.inf)
-        digits = np.maximum(7 - np.floor(np.log10(np.abs(values))), 3 - np.floor(np.log10(least)))
+        digits = np.maximum(7, 3 - np.floor(np.log10(least))) - np.floor(np.log10(np.abs(values)))
         # Higher powers of ten, and products past 2^53, are not exact and would leave stray digits.
         scale = 10.0 ** np.clip(digits, 0, 22)
         exact = (digits <= 22) & (np.abs(values) < 2.0**53 / scale)

@@ -251,6 +251,11 @@ def test_rounding_keeps_eight_digits_and_every_difference_in_a_row(values):
     np.testing.assert_array_equal(short[:, 1:] > short[:, :-1], values[:, 1:] > values[:, :-1])
 
 
+def test_two_tiny_chances_do_not_lengthen_their_row():
+    short = rounded(pd.DataFrame([[2 / 3, 1 / 3, 1e-11 / 3, 1e-13 / 3]]))
+    assert short.iloc[0].tolist() == [0.66666667, 0.33333333, 3.3333333e-12, 3.3333333e-14]
+
+
 @pytest.mark.parametrize("complete", ["", "=north,2,3\n"], ids=["alone", "among others"])
 def test_a_conjugate_model_that_drops_gaps_predicts_around_them(cli, tmp_path, complete):
     cli("fit gamma-poisson counts.csv -c n --exposure hours --groups site --missing drop --save m.nc")
