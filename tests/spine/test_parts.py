@@ -254,6 +254,58 @@ def test_a_streamed_formula_refuses_what_turns_up_late(formula, message, tmp_pat
         bz.LinearRegression(formula=formula).fit(bz.scan_table(tmp_path / "a")[["x", "y"]])
 
 
+@pytest.mark.parametrize("constant", [0, 0.1, 1e9 / 7])
+@pytest.mark.parametrize("read", [bz.scan_table, bz.read_table])
+def test_a_transform_is_refused_if_it_would_divide_by_rounding_errors(constant, read, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 70)
+    frame = FRAME[["x", "z"]].assign(c=constant, three=constant + np.arange(600) // 250 * 0.7)
+    frame.to_parquet(tmp_path / "a")
+    rows = read(tmp_path / "a")[list(frame)]
+    for formula in ["z ~ x + scale(c)", "z ~ x:standardize(c)", "scale(c) ~ x"]:
+        with pytest.raises(bz.InputError, match=r"\(c\) needs values that vary"):
+            bz.LinearRegression(formula=formula).fit(rows)
+    for formula in ["z ~ poly(c)", "z ~ poly(three, 3)"]:
+        with pytest.raises(bz.InputError, match=r"poly.* needs at least [24] distinct values"):
+            bz.LinearRegression(formula=formula).fit(rows)
+    for formula in ["z ~ scale(three)", "z ~ poly(three, 2)", "z ~ center(c) + poly(c, 2, raw=True)"]:
+        assert np.isfinite(bz.LinearRegression(formula=formula).fit(rows).coef_).all()
+
+
+@pytest.mark.parametrize(
+    ("last", "levels"),
+    [(["low", "mid", "high"], ["low", "mid", "high"]), (["mid", "high"], ["high", "low", "mid"])],
+)
+@pytest.mark.parametrize("formula", [None, "x + grade"])
+def test_files_may_store_different_categories(last, levels, formula, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 100)
+    for k, own in enumerate([["mid", "low"], last]):
+        grade = pd.Categorical(np.resize(own, 300), own)
+        FRAME[300 * k : 300 * k + 300].assign(grade=grade).to_parquet(tmp_path / f"{k}", index=False)
+    frame = bz.read_table(tmp_path)
+    assert list(frame["grade"].cat.categories) == levels
+    assert frame["grade"].tolist() == [*np.resize(["mid", "low"], 300), *np.resize(last, 300)]
+    streamed, whole = (
+        bz.LinearRegression(formula=formula).fit(rows[["x", "grade"]], rows["z"]).summary()
+        for rows in (bz.scan_table(tmp_path), frame)
+    )
+    pd.testing.assert_frame_equal(streamed, whole, rtol=1e-8)
+
+
+@pytest.mark.parametrize("read", [bz.scan_table, bz.read_table])
+def test_names_that_formulaic_would_confuse_are_refused(read, tmp_path):
+    names = {"x": "a b", "n": "a-b", "hit": "a_b", "z": "z"}
+    FRAME.rename(columns=names).to_parquet(tmp_path / "a")
+    rows = read(tmp_path / "a")[list(names.values())]
+    for formula in ["z ~ scale(`a b`) + scale(`a-b`)", "z ~ I(`a b` - a_b)", "z ~ . + center(`a b`)"]:
+        with pytest.raises(bz.InputError, match=r"cannot tell 'a b' from 'a[-_]b'"):
+            bz.LinearRegression(formula=formula).fit(rows)
+    for formula in ["z ~ I(`a b` * center(`a b`))", "z ~ center(`a b` * `a b`)"]:
+        with pytest.raises(bz.InputError, match="cannot repeat `a b`"):
+            bz.LinearRegression(formula=formula).fit(rows)
+    for formula, size in [("z ~ `a b` * `a-b` + a_b", 4), ("z ~ scale(`a b`) + I(`a b` * `a b`)", 2)]:
+        assert len(bz.LinearRegression(formula=formula).fit(rows).coef_) == size
+
+
 def test_a_formula_never_holds_a_chunks_whole_design(tmp_path):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"shop": rng.integers(100, size=100_000), "y": rng.normal(size=100_000)})

@@ -5,6 +5,7 @@ formula may use only columns, arithmetic, comparisons, formulaic's transforms an
 """
 
 import ast
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -63,6 +64,17 @@ def syntax_tree(factor: Any) -> tuple[ast.expr, dict[str, str]] | None:
         return None
     aliases: dict[str, str] = {}
     return ast.parse(sanitize_variable_names(factor.expr, {}, aliases), mode="eval").body, aliases
+
+
+def _spelt(name: str) -> str:
+    """As the first mention of a name in backticks stands in code."""
+    return str(sanitize_variable_names(f"`{name}`", {}, {}))
+
+
+def calls_in(tree: ast.AST, names: set[str]) -> list[tuple[str, ast.Call]]:
+    """The calls of the named functions, each with its name."""
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return [(name, call) for call in calls if (name := getattr(call.func, "id", "")) in names]
 
 
 def _columns_in(factor: Any) -> list[str]:
@@ -168,6 +180,24 @@ def _as_levels(factor: Any, frame: pd.DataFrame, state: dict[str, Any]) -> pd.Se
     return None
 
 
+def _require_spread(call: str, state: dict[str, Any]) -> None:
+    """Refuse a transform that would divide by zero, or by what rounding leaves of it."""
+    if "norms2" in state:
+        # A polynomial of degree k vanishes on k distinct values.
+        norms = np.sqrt([state["norms2"][k] for k in range(len(state["norms2"]))])
+        steps = norms[1:] / norms[:-1]
+        if np.isfinite(state["alpha"][0]) and not np.all(
+            steps > 1e-14 * abs(state["alpha"][0]) + 1e-10 * steps[0]
+        ):
+            raise InputError(
+                f"{call} needs at least {len(norms)} distinct values. Lower its degree, or leave it out."
+            )
+    elif state.get("scale") is not None:
+        center = 0.0 if state["center"] is None else state["center"]
+        if np.all(np.isfinite(center)) and not np.all(np.abs(state["scale"]) > 1e-14 * np.abs(center)):
+            raise InputError(f"{call} needs values that vary, but they are constant. Leave it out.")
+
+
 @record("design.formula")
 class Formula:
     """A formula, with what the first rows fixed.
@@ -210,13 +240,36 @@ class Formula:
                 )
         return found
 
+    def _require_distinct_names(self) -> None:
+        """Refuse names in backticks that formulaic would get wrong in code.
+
+        It spells both `a b` and `a-b` as a_b, and takes one column, or its state, for the other. A second mention
+        gets a random spelling, under which a transform never finds its state again.
+        """
+        parsed, words = self.parsed, re.findall(r"`([^`]+)`|(\w+)", self.text)
+        named = {*parsed.predictors, *map("".join, words)} & {*self.available}
+        for tree, aliases in filter(None, map(syntax_tree, filter(None, [parsed.response, *parsed.factors]))):
+            stateful = {
+                getattr(node, "id", "") for _, call in calls_in(tree, STATEFUL) for node in ast.walk(call)
+            }
+            for alias, name in aliases.items():
+                if len(alike := sorted(other for other in named if _spelt(other) == _spelt(name))) > 1:
+                    raise InputError(f"A formula cannot tell {alike[0]!r} from {alike[1]!r}. Rename one.")
+                if alias in stateful and alias != _spelt(name):
+                    raise InputError(
+                        f"A transform cannot repeat `{name}` in one term. Rename it without spaces or signs."
+                    )
+
     def learned(self, frame: pd.DataFrame, targets: pd.DataFrame) -> "Formula":
         """With the levels and names that these rows give, and any state that it lacks."""
+        self._require_distinct_names()
         parsed, draft = self.parsed, replace(self, state=dict(self.state))
         with explained(self.text):
             if parsed.response is not None:
                 _values(parsed.response, targets, draft.state)
             levels = {expr: own for expr, (_, own) in draft.levels_in(frame, parsed.factors).items()}
+            for call, state in draft.state.items():
+                _require_spread(call, state)
             draft = replace(draft, levels=levels)
             spec = draft._spec().get_model_matrix(frame.iloc[:1], context=_DEFAULTS).model_spec
         # C(x, levels=...) overrides the levels found.

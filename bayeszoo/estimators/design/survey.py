@@ -19,8 +19,9 @@ from scipy.linalg import pascal
 from bayeszoo.core.design import triangle
 from bayeszoo.core.records import Array
 from bayeszoo.estimators import inputs
-from bayeszoo.estimators.design.formula import STATEFUL, Formula, evaluate, explained, syntax_tree
+from bayeszoo.estimators.design.formula import STATEFUL, Formula, calls_in, evaluate, explained, syntax_tree
 from bayeszoo.estimators.inputs import Batch
+from bayeszoo.io.table.parquet import joined
 
 #: Beyond this degree, sums of powers lose the digits that formulaic's recurrence keeps.
 _HIGHEST_DEGREE = 10
@@ -81,18 +82,15 @@ class _Call:
         )
 
 
-def _calls_in(tree: ast.AST, names: set[str]) -> list[tuple[str, ast.Call]]:
-    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
-    return [(name, call) for call in calls if (name := getattr(call.func, "id", "")) in names]
-
-
 def _degree(transform: str, call: ast.Call) -> int | None:
-    if not call.args or any(_calls_in(child, STATEFUL) for child in ast.iter_child_nodes(call)):
+    if not call.args or any(calls_in(child, STATEFUL) for child in ast.iter_child_nodes(call)):
         return None
     options = dict(zip(("degree", "raw"), call.args[1:], strict=False)) | {
         str(k.arg): k.value for k in call.keywords
     }
     if transform == "poly":
+        if getattr(options.get("raw"), "value", False):
+            return 0
         degree = getattr(options.get("degree", ast.Constant(1)), "value", None)
         return degree if isinstance(degree, int) and 1 <= degree <= _HIGHEST_DEGREE else None
     if transform in ("center", "scale", "standardize"):
@@ -121,9 +119,9 @@ class Survey:
         parsed, found = self.formula.parsed, dict[str, _Call]()
         for side, factors in {"y": filter(None, [parsed.response]), "X": parsed.factors}.items():
             for tree, aliases in filter(None, map(syntax_tree, factors)):
-                for name, call in _calls_in(tree, STATEFUL):
+                for name, call in calls_in(tree, STATEFUL):
                     # Levels such as those of C(center(x) > 0) cannot be told before the state is known.
-                    degree = None if _calls_in(tree, {"C"}) else _degree(name, call)
+                    degree = None if calls_in(tree, {"C"}) else _degree(name, call)
                     argument, key = ast.unparse(call.args[0] if call.args else call), format_expr(call)
                     if key not in found or degree is None:
                         found[key] = _Call(name, argument, aliases, side, degree)
@@ -133,7 +131,7 @@ class Survey:
     def _stateless(self) -> list[Any]:
         """The factors that may have levels."""
         trees = {factor: syntax_tree(factor) for factor in self.formula.parsed.factors}
-        return [factor for factor, found in trees.items() if not (found and _calls_in(found[0], STATEFUL))]
+        return [factor for factor, found in trees.items() if not (found and calls_in(found[0], STATEFUL))]
 
     @property
     def possible(self) -> bool:
@@ -172,7 +170,12 @@ class Survey:
 
     def merge(self, first: Findings, second: Findings) -> Findings:
         """Of both sets of rows."""
-        both = Batch({side: pd.concat([first.rows[side], second.rows[side]]) for side in ("X", "y")})
+        both = Batch(
+            {
+                "X": joined([first.rows["X"], second.rows["X"]]),
+                "y": pd.concat([first.rows["y"], second.rows["y"]]),
+            }
+        )
         with explained(self.formula.text):
             powers = {key: own.merge(second.powers[key]) for key, own in first.powers.items()}
         return Findings(self._look(both)[0], powers)
