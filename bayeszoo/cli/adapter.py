@@ -104,7 +104,8 @@ class Adapter:
 
     def choose(self, table: Table, taken: list[str]) -> list[str]:
         """The columns to use when none is named, judged on the first rows. What is left out is said."""
-        sample = next(table.chunks([name for name in table.columns if name not in taken], lenient=True))
+        chunks = table.chunks([name for name in table.columns if name not in taken], lenient=True)
+        sample = next(chunks)
         # Numbers with a stray word stay in, so that reading them raises the error that names it.
         spoilt = {*sample.attrs.get("errors", ())}
         if table.is_parquet:
@@ -114,6 +115,9 @@ class Adapter:
         }
         if len(reasons) == 1 and set(reasons.values()) == {"row numbers"}:
             return list(reasons)
+        if "empty" in reasons.values() and next(chunks, None) is not None:
+            so_far = f"empty in the first {len(sample):,} rows"
+            reasons = {name: so_far if reason == "empty" else reason for name, reason in reasons.items()}
         if left := [
             f"{name!r} ({reason})" for name, reason in reasons.items() if reason not in (None, "empty")
         ]:

@@ -384,3 +384,9 @@ def test_predict_knows_a_success_in_any_case_and_writes_bytes_as_hex(cli):
     table = pd.read_csv(io.StringIO(cli("predict m.nc new.parquet").out))
     assert table["key"].fillna("").tolist() == ["ff01", ""]
     np.testing.assert_allclose(np.exp(table["log_predictive"]), [0.6, 0.4])
+
+
+def test_a_column_that_starts_empty_is_not_left_out_unsaid(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "CHUNK_BYTES", 64)
+    (tmp_path / "late.csv").write_text("x,late,n\n" + "1.5,,3\n2.5,,4\n" * 40 + "0.5,7.5,9\n")
+    assert "'late' (empty in the first" in cli("fit linear-regression late.csv --target n").err

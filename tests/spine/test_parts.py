@@ -408,3 +408,18 @@ def test_a_scheduler_reads_parquet_as_one_machine_does(line, expected, client, t
         assert expected in (err if code else out)
         outputs.append(pd.DataFrame() if code else pd.DataFrame(json.loads(out)["summary"]))
     pd.testing.assert_frame_equal(*outputs, rtol=1e-8)
+
+
+@pytest.mark.parametrize("levels", [["1", "2", "7"], ["a", "b", "c"]], ids="".join)
+def test_text_after_many_gaps_is_labels(levels, tmp_path):
+    rng = np.random.default_rng(0)
+    code = pd.Series([None] * 11_000 + levels * 20, dtype="str")
+    frame = pd.DataFrame({"code": code, "y": rng.normal(size=len(code)) + 5 * (code == levels[1])})
+    (tmp_path / "rows").mkdir()
+    for k, part in enumerate([frame[:10_500], frame[10_500:]]):
+        part.to_parquet(tmp_path / f"rows/{k}.parquet", index=False)
+    expected = bz.LinearRegression().fit(frame.dropna()[["code"]], frame.dropna()["y"]).summary()
+    for source in (frame, bz.scan_table(tmp_path / "rows")):
+        with pytest.warns(UserWarning, match="Left out 11,000"):
+            found = bz.LinearRegression(missing="drop").fit(source[["code"]], source["y"]).summary()
+        pd.testing.assert_frame_equal(found, expected)

@@ -73,8 +73,11 @@ def kind_of(column: pd.Series) -> str:
         return "categorical"
     if column.dtype.kind not in "OU":
         return "number"
+    first = column.iloc[:10_000].dropna()
+    if first.empty and (first := column.dropna().iloc[:10_000]).empty and column.dtype != object:
+        return "categorical"  # A chunk of gaps, in a column that is declared as text.
     try:
-        values = pd.Series(column.iloc[:10_000].dropna().unique(), dtype=object)
+        values = pd.Series(first.unique(), dtype=object)
     except TypeError:
         raise NotAValue(
             f"Column {column.name!r} holds containers: each argument must be a string or a number."
