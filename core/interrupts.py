@@ -59,7 +59,7 @@ class _Handler:
     def insist(self) -> None:
         # nutpie's own threads report progress too, and would only print the exception.
         if self.raised and (_is_main() or threading.current_thread().name.startswith("bayeszoo")):
-            raise KeyboardInterrupt
+            raise KeyboardInterrupt from None
 
 
 def _is_main() -> bool:

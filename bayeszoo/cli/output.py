@@ -114,9 +114,8 @@ def rounded(table: pd.DataFrame) -> pd.DataFrame:
     values = table.loc[:, floats := table.dtypes.eq("float64").to_numpy()].to_numpy()
     with np.errstate(all="ignore"):
         ordered = np.sort(values, axis=1)
-        steps = np.diff(ordered, axis=1) / np.maximum(
-            -ordered[:, :-1], ordered[:, 1:]
-        )  # Relative to their size.
+        sizes = np.maximum(-ordered[:, :-1], ordered[:, 1:])
+        steps = np.diff(ordered, axis=1) / sizes
         least = steps.min(axis=1, keepdims=True, where=steps > 0, initial=np.inf)
         digits = np.maximum(7, 3 - np.floor(np.log10(least))) - np.floor(np.log10(np.abs(values)))
         # Higher powers of ten, and products past 2^53, are not exact and would leave stray digits.
