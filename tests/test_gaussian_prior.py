@@ -68,11 +68,16 @@ def test_a_full_covariance_predicts_about_as_well_as_a_diagonal_one_or_better(ro
     assert np.mean(strong := gains(0.9)) > error(strong)
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(10, 3), (12, 10), (30, 10), (30, 30)])
-@pytest.mark.parametrize("for_classes", [False, True])
-def test_evidence_tells_independent_columns_from_correlated_ones(rows, columns, for_classes):
+@pytest.mark.parametrize(
+    ("rows", "columns", "groups", "for_classes"),
+    [
+        *((*size, 1, c) for size in [(10, 3), (12, 10), (30, 10), (30, 30), (10, 30)] for c in (False, True)),
+        (15, 10, 3, False),
+    ],
+)
+def test_evidence_tells_independent_columns_from_correlated_ones(rows, columns, groups, for_classes):
     def log_factors(correlation):
-        tables = [moments(X) for X, _ in samples(rows, columns, correlation, 40)]
+        tables = [moments(X, groups=groups) for X, _ in samples(rows, columns, correlation, 40)]
         full, diag = (
             np.array([gaussian.log_evidence(default_prior(m, s, for_classes=for_classes), m) for m in tables])
             for s in ("full", "diag")

@@ -88,12 +88,12 @@ def _shrinking(weak: GaussianPrior, moments: Moments, varies: Array, for_classes
     (seen, scatter), freedom, d = weak.pooled(moments), _freedom(weak, moments), len(varies)
     scatter = scatter[..., varies[:, None], varies]
 
-    def evidence(prior: GaussianPrior, joint: bool = True) -> Array:
+    def evidence(prior: GaussianPrior, joint: bool = True, count: Array = seen) -> Array:
         """Of each block or of its columns one by one, without the terms that all these priors share."""
         nu, scale, added = prior.nu - prior.width + d, prior.blocks[..., varies[:, None], varies], scatter
         if not joint:
             nu, scale, added = nu - d + 1, *(diagonal(a)[:, 0, :, None, None] for a in (scale, added))
-        return log_wishart_constant(nu + seen, scale + added) - log_wishart_constant(nu, scale)
+        return log_wishart_constant(nu + count, scale + added) - log_wishart_constant(nu, scale)
 
     def uncorrelated(variances: Array) -> GaussianPrior:
         return weak.with_blocks(variances[:, None, :, None] * np.eye(weak.width))
@@ -139,8 +139,9 @@ def _shrinking(weak: GaussianPrior, moments: Moments, varies: Array, for_classes
     # A prior that is fitted to the data gains evidence by that alone, and would rank "full" first for independent
     # columns. A vaguer prior on the means costs evidence and moves no estimate, so it takes that gain back. What
     # remains is the evidence of "diag", times the Bayes factor for correlation under a prior that has none.
+    # That factor counts degrees of freedom: the row spent on a mean would pass for one that lies exactly on it.
     plain = uncorrelated(variances)
-    factor = np.maximum(*(evidence(p) - evidence(p, joint=False) for p in (best, plain)))
+    factor = np.maximum(*(evidence(p, True, freedom) - evidence(p, False, freedom) for p in (best, plain)))
     gain = evidence(prior) - evidence(_filled(plain, moments), joint=False) - factor
     return replace(
         prior, kappa=prior.kappa * np.exp(-np.clip(2 * gain / (weak.width * weak.sharing), 0, 100))
