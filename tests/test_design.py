@@ -171,9 +171,9 @@ def test_an_unseen_level_is_the_mixture_of_the_known_ones():
 @pytest.mark.parametrize("cls", [bz.LinearRegression, bz.LogisticRegression])
 def test_a_categorical_sets_the_baseline_and_its_empty_levels_go(cls, formula):
     frame = X.assign(site=pd.Categorical(X.site, ["east", "west", "north", "moon", "south"]))
-    model = cls(formula=formula, prior="flat", method="analytic").fit(frame, Y > 6)
+    model = cls(formula=formula, prior="flat", method="analytic", random_state=0).fit(frame, Y > 6)
     assert model.coords_["column"] == ("a", "site[T.north]", "site[T.south]", "b", "flag")
-    same = cls(prior="flat", method="analytic").fit(model.design_matrix(frame), Y > 6)
+    same = cls(prior="flat", method="analytic", random_state=0).fit(model.design_matrix(frame), Y > 6)
     np.testing.assert_allclose(model.point_estimates()["mle"], same.point_estimates()["mle"])
 
 

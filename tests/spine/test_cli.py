@@ -65,8 +65,14 @@ def test_exit_codes_follow_the_verdict(cli):
     assert "rate" in result["summary"]
     wrong = xr.Dataset({"lam": (("chain", "draw"), np.random.default_rng(0).gamma(13, 1 / 3, (4, 1000)))})
     xr.DataTree.from_dict({"posterior": wrong}).to_netcdf("draws.nc", engine="h5netcdf")
-    assert "disagree: " in cli("check gamma-poisson counts.csv -c n --idata draws.nc --name rate=lam", 1).out
-    assert "did not converge" in cli("fit gamma-poisson counts.csv -c n --method nuts --draws 20", 3).err
+    assert (
+        "disagree: "
+        in cli("check gamma-poisson counts.csv -c n --idata draws.nc --name rate=lam --seed 0", 1).out
+    )
+    assert (
+        "did not converge"
+        in cli("fit gamma-poisson counts.csv -c n --method nuts --draws 20 --seed 0", 3).err
+    )
 
 
 def test_fit_save_and_predict_keep_labels_as_text(cli):
