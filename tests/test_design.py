@@ -15,6 +15,7 @@ import bayeszoo as bz
 from bayeszoo.core.design import Factor
 from bayeszoo.core.supervised import Table
 from bayeszoo.core.threads import cores
+from bayeszoo.estimators.design import sums
 from bayeszoo.estimators.design.matrix import factor_of
 from tests.supervised.support import mixed
 
@@ -92,6 +93,34 @@ def test_a_formula_gives_formulaics_least_squares_and_survives_saving(formula, t
     model.save(tmp_path / "model.nc")
     for fit in (model, bz.load(tmp_path / "model.nc")):
         np.testing.assert_allclose(fit.predict(FRAME.drop(columns="y")[7:9]), (design @ coefficients)[7:9])
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ site",
+        "y ~ a + site + center(b)",
+        "log(`odd name`) ~ C(site, Sum) + C(flag) * a + bs(b, df=4)",
+        "y ~ C(site, Poly) + C(site):a",
+        "y ~ C(site, levels=['west', 'moon', 'south', 'north']) + C(flag):b",
+        "y ~ a * site + C(a > 3, Helmert)",
+    ],
+)
+def test_a_term_summed_by_level_gives_the_factor_of_the_whole_design(formula, monkeypatch):
+    summed, by_level = [], sums._by_level
+    monkeypatch.setattr(sums, "_by_level", lambda *given: summed.append(1) or by_level(*given))
+    monkeypatch.setattr(sums, "_FEW_CELLS", 0)
+    monkeypatch.setattr(sums, "_CELLS_AT_ONCE", 1)
+    weight, north = np.arange(len(FRAME)) % 3 / 2, FRAME.site == "north"
+    model = bz.LinearRegression(formula=formula).fit(FRAME, sample_weight=weight)
+    model.partial_fit(FRAME[north])
+    rows, weight = pd.concat([FRAME, FRAME[north]]), np.r_[weight, np.ones(north.sum())]
+    y = np.log(rows["odd name"]) if formula.startswith("log") else rows["y"]
+    found = model.tally_.statistics
+    expected = Factor.of(model.design_matrix(rows).to_numpy(), y.to_numpy(), weights=weight)
+    assert summed
+    np.testing.assert_allclose(found.mean, expected.mean, atol=1e-12)
+    np.testing.assert_allclose(found.root.T @ found.root, expected.root.T @ expected.root, atol=1e-9)
 
 
 def test_the_response_may_come_from_the_frame_or_from_y():

@@ -284,31 +284,38 @@ class Formula:
             draft, levels=levels, names=tuple(spec.column_names[parsed.intercept :]), derived=tuple(derived)
         )
 
-    def _spec(self) -> Any:
+    def _spec(self, without: Any = None) -> Any:
         encoders = {
             expr: (Factor.Kind.CATEGORICAL, {"categories": list(own)}) for expr, own in self.levels.items()
         }
         return formulaic.ModelSpec(
-            self.parsed.terms,
+            formulaic.SimpleFormula([term for term in self.parsed.terms if term is not without]),
             output="numpy",
             na_action="ignore",
             transform_state=self.state,
             encoder_state=encoders,
         )
 
+    def level_numbers(self, factor: Any, frame: pd.DataFrame) -> Array:
+        """Each row's place among a categorical factor's levels. An unknown level is an error."""
+        with explained(self.text):
+            return labels.encode(_as_levels(factor, frame, self.state), "X", self.levels[factor.expr])[0]
+
+    def columns(self, frame: pd.DataFrame, without: Any = None) -> tuple[Array, tuple[str, ...]]:
+        """The design of at least one row, less the intercept and any term `without`, and its columns' names."""
+        for factor in self.parsed.factors:
+            if factor.expr in self.levels and (without is None or factor not in without.factors):
+                self.level_numbers(factor, frame)
+        with explained(self.text):
+            found = self._spec(without).get_model_matrix(frame.reset_index(drop=True), context=_DEFAULTS)
+            matrix = np.asarray(found, dtype=float)[:, self.parsed.intercept :]
+        names = tuple(found.model_spec.column_names[self.parsed.intercept :])
+        return inputs.real(pd.DataFrame(matrix, frame.index, names, copy=False), "X"), names
+
     def matrix(self, frame: pd.DataFrame) -> Array:
         """The design (n, p), without the intercept's column."""
-        if not (len(frame) and self.names):
-            return np.empty((len(frame), len(self.names)))
-        with explained(self.text):
-            for factor in self.parsed.factors:
-                if factor.expr in self.levels:
-                    labels.encode(_as_levels(factor, frame, self.state), "X", self.levels[factor.expr])
-            matrix = np.asarray(
-                self._spec().get_model_matrix(frame.reset_index(drop=True), context=_DEFAULTS), dtype=float
-            )
-        return inputs.real(
-            pd.DataFrame(matrix[:, self.parsed.intercept :], frame.index, self.names, copy=False), "X"
+        return (
+            self.columns(frame)[0] if len(frame) and self.names else np.empty((len(frame), len(self.names)))
         )
 
     def response(self, targets: pd.DataFrame) -> pd.Series:

@@ -1,7 +1,7 @@
 """From the rows to their triangular factor, which is all that a linear regression keeps of them."""
 
 import warnings
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from bayeszoo.core.errors import DataWarning
 from bayeszoo.core.fingerprint import fingerprint_of_columns
 from bayeszoo.core.gaussian.moments import of_columns
 from bayeszoo.core.records import Array
-from bayeszoo.core.threads import blocks
 from bayeszoo.estimators import bare, inputs
 from bayeszoo.estimators.design.base import Regression
 from bayeszoo.estimators.design.matrix import factor_by_level, factor_of, require_width
@@ -62,12 +61,15 @@ class FactorTotals(Regression, StatisticsEstimator):
         return (draft, rows) if found is None else (survey.informed(found), found.rows)
 
     def _tally(self, batch: Batch, known: Coords) -> Tally:
-        """A formula writes its design out, so a wide one takes few rows at once."""
         if self.formula_ is None:
             return super()._tally(batch, known)
-        width, tally = len(self.formula_.names) + 1, super()._tally
-        runs = blocks(len(batch), max(2**20 // width, 2 * width))
-        return reduce(self._merge, (tally(batch.take(rows), known) for rows in runs))
+        from bayeszoo.estimators.design.sums import factor_of_formula
+
+        whole = self._complete(batch)
+        frame = self._typed(whole["X"])
+        rows = Encoded(self._read_target(whole, known)[0], inputs.weights(whole), {})
+        found = factor_of_formula(self.formula_, frame, rows.y, rows.weight)
+        return Tally(found, {}, len(rows), len(batch) - len(rows), self._fingerprint(rows))
 
     def _read_target(self, batch: Batch, known: Coords) -> tuple[Array, Coords]:
         y = self._response(batch).column("y")
