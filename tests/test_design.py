@@ -5,6 +5,7 @@ import tracemalloc
 import formulaic
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,6 +18,7 @@ from bayeszoo.core.supervised import Table
 from bayeszoo.core.threads import cores
 from bayeszoo.estimators.design import sums
 from bayeszoo.estimators.design.matrix import factor_of
+from bayeszoo.estimators.supervised.columns import kind_of
 from tests.supervised.support import mixed
 
 X, Y, KIND = mixed()
@@ -121,6 +123,48 @@ def test_a_term_summed_by_level_gives_the_factor_of_the_whole_design(formula, mo
     assert summed
     np.testing.assert_allclose(found.mean, expected.mean, atol=1e-12)
     np.testing.assert_allclose(found.root.T @ found.root, expected.root.T @ expected.root, atol=1e-9)
+
+
+@pytest.fixture(params=[0, 10**9], ids=["by level", "written out"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr(sums, "_FEW_CELLS", request.param)
+
+
+@pytest.mark.parametrize("term", ["log(v)", "C(np.sqrt(v))"])
+def test_the_first_row_that_a_term_cannot_take_is_named(term, either_way):
+    frame = pd.DataFrame({"g": [*"abc"] * 10, "v": [1.0] * 7 + [-1.0] * 23, "y": np.arange(30.0)})
+    with pytest.raises(bz.InputError, match="row 7, is nan"):
+        bz.LinearRegression(formula=f"y ~ g + {term}").fit(frame)
+
+
+def test_a_column_may_be_named_like_a_level(either_way):
+    frame = FRAME.assign(**{"site[T.west]": FRAME["a"]})
+    found = bz.LinearRegression(formula="y ~ site + `site[T.west]`").fit(frame)
+    np.testing.assert_allclose(found.coef_, bz.LinearRegression(formula="y ~ site + a").fit(frame).coef_)
+
+
+@pytest.mark.parametrize("terms", ["rooms", "C(rooms, Treatment('2')) + a", "rooms * a"])
+def test_numbers_stand_for_the_levels_that_the_fit_had_as_text(terms, either_way):
+    frame = FRAME.assign(rooms=np.resize(["1", "2", "3+"], len(FRAME)))
+    text = frame[frame["rooms"] != "3+"]
+    numbers = text.astype({"rooms": int})
+    found, expected = (
+        bz.LinearRegression(formula=f"y ~ {terms}").fit(frame).partial_fit(rows) for rows in (numbers, text)
+    )
+    np.testing.assert_allclose(found.coef_, expected.coef_)
+    np.testing.assert_allclose(expected.predict(numbers), expected.predict(text))
+
+
+def test_contrasts_that_are_no_matrix_are_refused():
+    with pytest.raises(bz.InputError, match="Cannot use the formula"):
+        bz.LinearRegression(formula="y ~ C(site, [1, 2, 4])").fit(FRAME)
+
+
+def test_a_chunk_of_gaps_holds_labels_only_if_it_is_declared_as_text():
+    text = ["str", "string", *map(pd.ArrowDtype, [pa.string(), pa.dictionary(pa.int32(), pa.string())])]
+    others = [object, *map(pd.ArrowDtype, [pa.decimal128(9, 2), pa.null()])]
+    assert {kind_of(pd.Series([None], dtype=dtype)) for dtype in text} == {"categorical"}
+    assert {kind_of(pd.Series([None], dtype=dtype)) for dtype in others} == {"number"}
 
 
 def test_the_response_may_come_from_the_frame_or_from_y():

@@ -52,7 +52,7 @@ def explained(text: str) -> Iterator[None]:
             yield
     except InputError:
         raise
-    except (FormulaicError, SyntaxError, TypeError, ValueError, ArithmeticError) as error:
+    except (FormulaicError, SyntaxError, TypeError, ValueError, IndexError, ArithmeticError) as error:
         reason = str(error).splitlines()[0].rstrip(".")
         hint = f" {_BACKTICKS}" if isinstance(error, FormulaParsingError | SyntaxError) else ""
         raise InputError(f"Cannot use the formula {text!r}: {reason}.{hint}") from error
@@ -297,9 +297,26 @@ class Formula:
         )
 
     def level_numbers(self, factor: Any, frame: pd.DataFrame) -> Array:
-        """Each row's place among a categorical factor's levels. An unknown level is an error."""
+        """Each row's place among a categorical factor's levels. An unknown level or a gap is an error."""
         with explained(self.text):
-            return labels.encode(_as_levels(factor, frame, self.state), "X", self.levels[factor.expr])[0]
+            values = _as_levels(factor, frame, self.state)
+            numbers = labels.encode(values, "X", self.levels[factor.expr])[0]
+        inputs.refuse(values, numbers < 0, "X", "a level is needed")
+        return numbers
+
+    def _respelt(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With the label 1 where the fit had "1", or the reverse. formulaic would take it for the baseline."""
+        frame = frame.reset_index(drop=True)
+        for factor in self.parsed.factors:
+            known = {*self.levels.get(factor.expr, ())}
+            spelt = {str(level): level for level in known}
+            for name in _columns_in(factor)[:1] if known else ():
+                seen = frame[name].cat.categories.tolist() if frame[name].dtype == "category" else []
+                new = {label: label if label in known else spelt.get(str(label), label) for label in seen}
+                # Levels that are computed from the column, as in C(g == 'a'), are not its labels.
+                if [*new.values()] != seen and _values(factor, frame, self.state).dtype == "category":
+                    frame[name] = frame[name].map(new)
+        return frame
 
     def columns(self, frame: pd.DataFrame, without: Any = None) -> tuple[Array, tuple[str, ...]]:
         """The design of at least one row, less the intercept and any term `without`, and its columns' names."""
@@ -307,7 +324,7 @@ class Formula:
             if factor.expr in self.levels and (without is None or factor not in without.factors):
                 self.level_numbers(factor, frame)
         with explained(self.text):
-            found = self._spec(without).get_model_matrix(frame.reset_index(drop=True), context=_DEFAULTS)
+            found = self._spec(without).get_model_matrix(self._respelt(frame), context=_DEFAULTS)
             matrix = np.asarray(found, dtype=float)[:, self.parsed.intercept :]
         names = tuple(found.model_spec.column_names[self.parsed.intercept :])
         return inputs.real(pd.DataFrame(matrix, frame.index, names, copy=False), "X"), names

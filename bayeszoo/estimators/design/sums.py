@@ -25,7 +25,8 @@ _FEW_CELLS = 2**17
 
 def _lone_term(formula: Formula) -> Any:
     """The one with the most levels, if any. Without an intercept, its absence would change the others' coding."""
-    terms = formula.parsed.terms if formula.parsed.intercept else []
+    distinct = len({*formula.names}) == len(formula.names)  # The other columns are placed by name.
+    terms = formula.parsed.terms if formula.parsed.intercept and distinct else []
     uses = Counter(factor.expr for term in terms for factor in term.factors)
     single = {term.factors[0].expr: term for term in terms if len(term.factors) == 1}
     sizes = {expr: len(own) for expr, own in formula.levels.items() if expr in single and uses[expr] == 1}
@@ -38,9 +39,7 @@ def _runs(rows: int, width: int) -> list[slice]:
 
 def _by_level(formula: Formula, term: Any, frame: pd.DataFrame, y: Array, weight: Array) -> Factor:
     level, seen = pd.factorize(formula.level_numbers(term.factors[0], frame))
-    examples = np.empty(len(seen), np.intp)
-    examples[level] = np.arange(len(level))
-    coding, names = formula.matrix(frame.iloc[examples]), formula.columns(frame.iloc[:1], term)[1]
+    names = formula.columns(frame.iloc[:1], term)[1]
 
     def part(rows: slice) -> Factor:
         numbers = formula.columns(frame.iloc[rows], term)[0]
@@ -48,6 +47,9 @@ def _by_level(formula: Formula, term: Any, frame: pd.DataFrame, y: Array, weight
         return factor_of(table, [slice(0, len(seen))], y[rows], weight[rows])
 
     found = reduce(Factor.merge, map(part, _runs(len(y), len(names) + 2)))
+    # Only now, and from each level's first row, so that an error names the first bad row.
+    examples = np.searchsorted(np.maximum.accumulate(level), np.arange(len(seen)))
+    coding = formula.matrix(frame.iloc[examples])
     others, marks = pd.Index(formula.names).get_indexer(names), slice(len(names), -1)
 
     def coded(values: Array, origin: Any) -> Array:

@@ -74,7 +74,7 @@ def kind_of(column: pd.Series) -> str:
     if column.dtype.kind not in "OU":
         return "number"
     first = column.iloc[:10_000].dropna()
-    if first.empty and (first := column.dropna().iloc[:10_000]).empty and column.dtype != object:
+    if first.empty and (first := column.dropna().iloc[:10_000]).empty and "str" in str(column.dtype):
         return "categorical"  # A chunk of gaps, in a column that is declared as text.
     try:
         values = pd.Series(first.unique(), dtype=object)
