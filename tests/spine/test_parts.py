@@ -423,3 +423,22 @@ def test_text_after_many_gaps_is_labels(levels, tmp_path):
         with pytest.warns(UserWarning, match="Left out 11,000"):
             found = bz.LinearRegression(missing="drop").fit(source[["code"]], source["y"]).summary()
         pd.testing.assert_frame_equal(found, expected)
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.parametrize(
+    "model",
+    [
+        bz.NaiveBayes(),
+        bz.LinearRegression(missing="drop"),
+        bz.LinearRegression(formula="size", missing="drop"),
+    ],
+    ids=["naive", "linear", "formula"],
+)
+def test_measurements_as_text_after_a_part_of_gaps_never_become_levels(model):
+    import dask.dataframe as dd
+
+    size = pd.Series([None] * 100 + [f"{k}.5" for k in range(100)], dtype="str")
+    frame = dd.from_pandas(pd.DataFrame({"size": size, "y": np.arange(200) % 2}), npartitions=2)
+    with pytest.raises(bz.InputError, match="'size' is stored as text"):
+        model.fit(frame[["size"]], frame["y"])

@@ -17,7 +17,7 @@ from bayeszoo.estimators import inputs, labels
 from bayeszoo.estimators.design.matrix import Design, require_width
 from bayeszoo.estimators.grouped import NOTABLE_PRIOR_SHARE, in_words
 from bayeszoo.estimators.inputs import Batch
-from bayeszoo.estimators.labels import Coords
+from bayeszoo.estimators.labels import Coords, Labels
 from bayeszoo.estimators.layout import as_index
 from bayeszoo.estimators.rows import Encoded
 from bayeszoo.estimators.supervised.base import SupervisedEstimator
@@ -131,6 +131,9 @@ class Regression(SupervisedEstimator):
             return super()._read_table(batch, known)
         nothing = np.empty((len(batch), 0))
         return Table(self.formula_.matrix(self._typed(batch["X"])), nothing.astype(np.int32), nothing), {}, {}
+
+    def _levels_of(self, name: Any) -> Labels:
+        return super()._levels_of(name) if self.formula_ is None else self.formula_.levels.get(name, ())
 
     def _response(self, batch: Batch) -> Batch:
         """With y as the formula's left side gives it."""

@@ -16,9 +16,16 @@ from bayeszoo.core.supervised import Table
 from bayeszoo.core.threads import blocks, serial_blas, thread_map
 from bayeszoo.estimators import inputs, labels
 from bayeszoo.estimators.inputs import Batch
-from bayeszoo.estimators.labels import Coords
+from bayeszoo.estimators.labels import Coords, Labels
 from bayeszoo.estimators.rows import Encoded, RowEstimator
-from bayeszoo.estimators.supervised.columns import Predictors, Schema, kinds_of, names_of
+from bayeszoo.estimators.supervised.columns import (
+    Predictors,
+    Schema,
+    is_blank_text,
+    kind_of,
+    kinds_of,
+    names_of,
+)
 
 
 class SupervisedEstimator(RowEstimator):
@@ -108,6 +115,7 @@ class SupervisedEstimator(RowEstimator):
         return Predictors(batch.tables)
 
     def _ingest(self, arguments: dict[str, Any]) -> None:
+        unjudged = []
         if hasattr(self, "schema_"):
             self._matched(self._tables(arguments)["X"], strict=True)
         else:
@@ -118,7 +126,20 @@ class SupervisedEstimator(RowEstimator):
             batch = batch if len(batch) else self._batch_of(arguments | {"sample_weight": None})
             self._require_data(len(batch))
             self._learn_columns(batch)
+            if not sparse.issparse(X := batch["X"]):
+                places, names = self.schema_.places["codes"], self.schema_.names
+                unjudged = [names[j] for j in places if is_blank_text(X.iloc[:, j])]
         self._take_rows(arguments)
+        for name in unjudged:
+            if (levels := self._levels_of(name)) and kind_of(pd.Series(levels, dtype="str")) == "number":
+                raise InputError(
+                    f"Column {name!r} is stored as text and starts with gaps only, but later holds numbers such as "
+                    f"{levels[0]!r}. Store it as numbers or, if those are labels, as a Categorical."
+                )
+
+    def _levels_of(self, name: Any) -> Labels:
+        """The levels that the fit found in a categorical column."""
+        return self.coords_.get(self.schema_.level_dims[self.schema_.named("codes").index(name)], ())
 
     def _take_rows(self, arguments: dict[str, Any]) -> None:
         super()._ingest(arguments)

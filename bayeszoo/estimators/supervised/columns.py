@@ -64,6 +64,11 @@ class Documents(Predictors):
         return Batch({"X": part, **others.tables})
 
 
+def is_blank_text(column: pd.Series) -> bool:
+    """Whether a column is declared as text but holds only gaps, as the first chunk of a stream may."""
+    return "str" in str(column.dtype) and bool(column.iloc[:10].isna().all() and column.isna().all())
+
+
 def kind_of(column: pd.Series) -> str:
     """The kind "categorical" for text and categories, else "number".
 
@@ -73,9 +78,10 @@ def kind_of(column: pd.Series) -> str:
         return "categorical"
     if column.dtype.kind not in "OU":
         return "number"
-    first = column.iloc[:10_000].dropna()
-    if first.empty and (first := column.dropna().iloc[:10_000]).empty and "str" in str(column.dtype):
-        return "categorical"  # A chunk of gaps, in a column that is declared as text.
+    if is_blank_text(column):
+        return "categorical"
+    if (first := column.iloc[:10_000].dropna()).empty:
+        first = column.dropna().iloc[:10_000]
     try:
         values = pd.Series(first.unique(), dtype=object)
     except TypeError:
